@@ -1,0 +1,91 @@
+"""Settings of the ready-made site. docs/settings.md describes the environment that they read."""
+
+from functools import cache
+from pathlib import Path
+
+from django.utils.functional import lazy
+
+from config import environment as env
+from config import private
+from config.queues import Queues
+
+JOBS_DATA_DIR = Path(env.text("JOBS_DATA_DIR", "var")).expanduser().resolve()
+JOBS_MODULES = env.words("JOBS_MODULES")
+JOBS_REFRESH_SECONDS = env.number("JOBS_REFRESH_SECONDS", 3)
+JOBS_LEASE_SECONDS = env.number("JOBS_LEASE_SECONDS", 30)
+JOBS_KEEP_COMPLETED_DAYS = env.number("JOBS_KEEP_COMPLETED_DAYS", 7)
+JOBS_KEEP_FAILED_DAYS = env.number("JOBS_KEEP_FAILED_DAYS", 30)
+JOBS_AUTO_PRUNE = env.flag("JOBS_AUTO_PRUNE")
+
+DATABASES = {"default": env.database(JOBS_DATA_DIR)}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+RQ = {"WORKER_CLASS": "jobs.worker.rq.Worker"}
+RQ_QUEUES = Queues(env.redis_url())
+RQ_SHOW_ADMIN_LINK = False  # django-rq's own pages are open to every staff user
+
+DEBUG = False
+# Lazy, so that workers and commands that sign nothing need no data folder.
+SECRET_KEY = env.text("SECRET_KEY") or lazy(cache(private.secret), str)(JOBS_DATA_DIR / "secret_key")
+ALLOWED_HOSTS = [*env.words("ALLOWED_HOSTS"), "localhost", "127.0.0.1", "[::1]"]
+
+INSTALLED_APPS = [
+    "jobs",
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.sessions",
+    "django.contrib.messages",
+    "django.contrib.staticfiles",
+    "django_rq",
+    "django_htmx",
+    "rest_framework",
+    "django_filters",
+    "drf_spectacular",
+    "drf_spectacular_sidecar",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+ROOT_URLCONF = "config.urls"
+WSGI_APPLICATION = "config.wsgi.application"
+
+_here = Path(__file__).resolve().parent
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        # The wheel carries templates/ inside this package.
+        "DIRS": [_here / "templates" if (_here / "templates").is_dir() else _here.parent / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ],
+        },
+    },
+]
+
+STATIC_URL = "/static/"
+WHITENOISE_USE_FINDERS = True  # serve each app's files where they are, with no collectstatic step
+
+USE_TZ = True
+TIME_ZONE = "UTC"
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {
+        "safe": {"()": "jobs.terminal.LogFormatter", "fmt": "%(asctime)s %(levelname)s %(name)s %(message)s"},
+    },
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "safe"}},
+    "root": {"handlers": ["stderr"], "level": "INFO"},
+}

@@ -1,0 +1,1 @@
+"""System checks that name what a project lacks."""
