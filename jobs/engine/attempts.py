@@ -1,0 +1,41 @@
+from typing import Any
+from uuid import UUID
+
+from django.db.models import Exists, OuterRef, Q
+
+from jobs.models import Attempt, WorkItem
+from jobs.models.work_item import UNDER_LEASE
+from jobs.states import COMPLETED, DELETED
+
+
+def attempts_of(job_id: UUID, limit: int = 100, work_item_id: UUID | None = None) -> list[Attempt]:
+    """A job's attempts, newest first, including those that only their work items record."""
+    stored = Attempt.objects.filter(job_id=job_id)
+    items = WorkItem.objects.filter(job_id=job_id).defer("args", "kwargs", "result")
+    if work_item_id:
+        stored, items = stored.filter(work_item_id=work_item_id), items.filter(id=work_item_id)
+    recorded = Exists(Attempt.objects.filter(id=OuterRef("action_id")))
+    completed = items.filter(Q(stored_state__in=(COMPLETED, DELETED), actioned__isnull=False), ~recorded)
+    attempts = list(stored.order_by("-started")[:limit])
+    attempts += [
+        _attempt(item, item.attempts, Attempt.SUCCEEDED, item.actioned, item.finished)
+        for item in completed.order_by("-actioned")[:limit]
+    ]
+    attempts += [
+        _attempt(item, item.attempts + 1, Attempt.RUNNING, item.claimed, None)
+        for item in items.filter(UNDER_LEASE)[:limit]
+    ]
+    return sorted(attempts, key=lambda attempt: attempt.started, reverse=True)[:limit]
+
+
+def _attempt(item: WorkItem, number: int, outcome: str, started: Any, finished: Any) -> Attempt:
+    return Attempt(
+        id=item.action_id,
+        job_id=item.job_id,
+        work_item_id=item.id,
+        number=max(1, number),
+        outcome=outcome,
+        worker=item.worker,
+        started=started,
+        finished=finished,
+    )

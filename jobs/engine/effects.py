@@ -1,0 +1,154 @@
+"""What each action does to jobs that are locked and known to allow it."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from datetime import datetime, timedelta
+from typing import Any
+from uuid import UUID
+
+from django.db.models import Case, F, Value, When
+
+from jobs.engine import counts, schedules, sql
+from jobs.engine.executions import (
+    NO_ERROR,
+    LockedJob,
+    Standing,
+    await_tick,
+    follow,
+    open_executions,
+    restarted,
+    standing_of,
+)
+from jobs.engine.sql import Rows
+from jobs.models import Attempt, Job, JobText, WorkItem
+from jobs.models.text import search_text
+from jobs.states import (
+    CANCELLED,
+    DELETED,
+    DISABLED,
+    DISCARDED,
+    FAILED,
+    NOT_READY,
+    READY,
+    RUNNING,
+    SCHEDULED,
+    UNFINISHED,
+)
+
+# A live worker stops a handler well within this time. Until then the item keeps its lease token, so
+# that it neither starts again elsewhere nor frees its concurrency slot.
+STOP_SECONDS = 2
+FAILED_BY_HAND = "Failed by hand"
+Jobs = Sequence[LockedJob]
+
+
+def promote(jobs: Jobs, now: datetime) -> None:
+    waiting = _items(jobs, SCHEDULED, NOT_READY)
+    executing = set(waiting.values_list("job_id", flat=True).distinct())
+    waiting.update(stored_state=READY, due=now, updated=now)
+    _set([job for job in jobs if job.id in executing], now, stored_state=READY, preferred_start_time=now)
+    schedules.tick({job.id: now for job in jobs if job.schedule and job.id not in executing}, now)
+    open_executions([job.id for job in jobs if not job.schedule and job.id not in executing], now)
+
+
+def retry(jobs: Jobs, now: datetime) -> None:
+    incomplete = _items(jobs, *UNFINISHED, FAILED, DISCARDED).filter(execution=F("job__execution"))
+    executing = set(incomplete.values_list("job_id", flat=True).distinct())
+    incomplete.update(
+        stored_state=READY, due=now, updated=now, attempts=0, suspect=False, error=None, finished=None
+    )
+    sql.update(Job, [{"id": job_id} for job_id in executing], restarted(now))
+    # A job that was held, or imported with no items, has nothing to take up again.
+    open_executions([job.id for job in jobs if job.id not in executing], now)
+
+
+def requeue(jobs: Jobs, now: datetime) -> None:
+    open_executions([job.id for job in jobs], now)
+
+
+def fail(jobs: Jobs, now: datetime) -> None:
+    spent = Case(When(stored_state=RUNNING, then=1), default=0)
+    _items(jobs, *UNFINISHED).update(
+        stored_state=FAILED,
+        error=FAILED_BY_HAND,
+        attempts=F("attempts") + spent,
+        failure_count=F("failure_count") + spent,
+        updated=now,
+        finished=now,
+    )
+    ended: Counter[tuple[str, str, bool]] = Counter()
+    for job in jobs:
+        job.max_documents = None  # Having enough documents must not turn this into a success.
+    rows = [follow(job, Standing(FAILED, error=FAILED_BY_HAND), now, ended) for job in jobs]
+    sql.update(Job, rows, {"updated": now})
+    counts.record_endings(ended, now)
+
+
+def discard(jobs: Jobs, now: datetime) -> None:
+    _items(jobs, *UNFINISHED).update(stored_state=DISCARDED, updated=now, finished=now)
+    _set(jobs, now, stored_state=DISCARDED, finished=now)
+
+
+def cancel(jobs: Jobs, now: datetime) -> None:
+    _items(jobs, *UNFINISHED, DISCARDED).update(stored_state=CANCELLED, updated=now, finished=now)
+    _set(jobs, now, stored_state=CANCELLED, finished=now, next_tick=None)
+
+
+def delete(jobs: Jobs, now: datetime) -> None:
+    ids = sql.among([job.id for job in jobs])
+    erased = dict.fromkeys(("args", "kwargs", "result", "error"))
+    _set(jobs, now, stored_state=DELETED, query=None, **erased | NO_ERROR)
+    WorkItem.objects.filter(job_id__in=ids).update(stored_state=DELETED, updated=now, **erased)
+    Attempt.objects.filter(job_id__in=ids).update(error=None, traceback=None, logs=None)
+    JobText.objects.filter(job_id__in=ids).delete()
+    texts = ((job["id"], search_text(job)) for job in Job.objects.filter(id__in=ids).values())
+    sql.insert(Rows(JobText, [{"job_id": job_id, "text": text} for job_id, text in texts if text]))
+
+
+def disable(jobs: Jobs, now: datetime) -> None:
+    _set(jobs, now, stored_state=DISABLED, next_tick=None)
+
+
+def enable(jobs: Jobs, now: datetime) -> None:
+    # An import holds the items of an execution that was under way.
+    _items(jobs, NOT_READY).update(stored_state=READY, updated=now)
+    rows = []
+    for job in jobs:
+        job.state = SCHEDULED
+        if (standing := standing_of(job)).state in (READY, SCHEDULED):
+            rows.append(follow(job, standing, now, Counter()))
+        else:
+            rows.append({"id": job.id} | await_tick(str(job.schedule), job.timezone, now))
+    sql.update(Job, rows, {"updated": now})
+
+
+def stop_handlers(ids: Sequence[UUID], now: datetime) -> None:
+    """Prepare running jobs for an action that takes their items away from their workers."""
+    running = Job.objects.filter(id__in=sql.among(ids)).live("started", "attempts")
+    rows = running.values_list("id", "started", "attempts")
+    sql.update(Job, [{"id": id, "stored_started": at, "stored_attempts": n} for id, at, n in rows])
+    limit = now + timedelta(seconds=STOP_SECONDS)
+    leased = WorkItem.objects.filter(job_id__in=sql.among(ids), lease__isnull=False, lease_until__gt=limit)
+    leased.update(lease_until=Value(limit))
+
+
+def _items(jobs: Jobs, *states: str) -> Any:
+    return WorkItem.objects.filter(job_id__in=sql.among([job.id for job in jobs]), stored_state__in=states)
+
+
+def _set(jobs: Jobs, now: datetime, **columns: Any) -> None:
+    sql.update(Job, [{"id": job.id} for job in jobs], {"updated": now} | columns)
+
+
+EFFECTS: dict[str, Callable[[Jobs, datetime], None]] = {
+    "promote": promote,
+    "retry": retry,
+    "move_to_wait": retry,
+    "requeue": requeue,
+    "fail": fail,
+    "discard": discard,
+    "cancel": cancel,
+    "delete": delete,
+    "disable": disable,
+    "enable": enable,
+}

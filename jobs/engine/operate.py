@@ -1,0 +1,173 @@
+"""Applies an action to one job, to a list, or to all that match a query."""
+
+import tempfile
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from django.db import IntegrityError, transaction
+from django.db.models import QuerySet
+
+from jobs import values
+from jobs.engine import effects, sql, wakeups
+from jobs.engine.actions import ACTIONS, Action
+from jobs.engine.enqueue import find_twins
+from jobs.engine.executions import LockedJob, lock_jobs
+from jobs.errors import InvalidInput, NotFound, Refused
+from jobs.models import History, Job
+from jobs.states import DISABLED, ENDED, RUNNING
+from jobs.work import START_WITHIN_SECONDS
+
+JOBS_PER_TRANSACTION = 1_000
+MISSING = "no job has this id"
+STOPS_HANDLERS = ("fail", "cancel", "move_to_wait")
+REVIVES = ("retry", "move_to_wait", "requeue")
+
+
+class Actor(NamedTuple):
+    name: str
+    # "admin", "api", "command" or "python".
+    interface: str
+
+
+@dataclass
+class Report:
+    total: int = 0
+    done: int = 0
+    not_eligible: int = 0
+    # Why each job was refused. An action on all matches leaves this empty.
+    reasons: dict[UUID, str] = field(default_factory=dict)
+
+
+def act(action: str | Action, job_id: UUID | str, actor: Actor) -> None:
+    action, job_id = _named(action), values.job_id(job_id)
+    if reason := _apply(action, [job_id], actor, {}, dry_run=False).get(job_id):
+        if reason == MISSING:
+            raise NotFound(f"No job has the id {job_id}.")
+        raise Refused(f"Job {job_id} was not {action.past}: {reason}.")
+
+
+def act_on_ids(
+    action: str | Action,
+    ids: Iterable[UUID | str],
+    actor: Actor,
+    shown: Mapping[Any, str] | None = None,
+    dry_run: bool = False,
+) -> Report:
+    """`shown` gives the state in which the person saw each job; one that has moved on is refused."""
+    action = _named(action)
+    distinct = list(dict.fromkeys(values.job_id(job_id) for job_id in ids))
+    seen = {values.job_id(job_id): state for job_id, state in (shown or {}).items()}
+    reasons: dict[UUID, str] = {}
+    for start in range(0, len(distinct), JOBS_PER_TRANSACTION):
+        reasons |= _apply(action, distinct[start : start + JOBS_PER_TRANSACTION], actor, seen, dry_run)
+    return Report(len(distinct), len(distinct) - len(reasons), len(reasons), reasons)
+
+
+def act_on_matches(
+    action: str | Action, matches: QuerySet[Job], actor: Actor, dry_run: bool = False
+) -> Iterator[Report]:
+    """Act on the jobs that match now, in short transactions. Yields the totals so far, at least once."""
+    action = _named(action)
+    report = Report()
+    with tempfile.TemporaryFile() as snapshot:
+        # Outside a transaction PostgreSQL's cursor would not survive a connection pooler.
+        with transaction.atomic() if sql.on_postgres() else nullcontext():
+            for job_id in matches.order_by().values_list("id", flat=True).iterator(10_000):
+                snapshot.write(job_id.bytes)
+                report.total += 1
+        snapshot.seek(0)
+        yield report
+        while packed := snapshot.read(16 * JOBS_PER_TRANSACTION):
+            ids = [UUID(bytes=packed[start : start + 16]) for start in range(0, len(packed), 16)]
+            refused = len(_apply(action, ids, actor, {}, dry_run))
+            report = Report(report.total, report.done + len(ids) - refused, report.not_eligible + refused)
+            yield report
+            if not dry_run:
+                sql.let_others_write()
+
+
+def _named(action: str | Action) -> Action:
+    if isinstance(action, Action):
+        return action
+    if (known := ACTIONS.get(action.replace("-", "_"))) is None:
+        raise InvalidInput(f"{values.shown(action)} is not an action. Use one of: {', '.join(ACTIONS)}.")
+    return known
+
+
+def _apply(
+    action: Action, ids: Sequence[UUID], actor: Actor, shown: Mapping[UUID, str], dry_run: bool
+) -> dict[UUID, str]:
+    """One transaction. Returns the reason for each job that was refused."""
+    # A collision means that a twin was enqueued after the check, which the next round will see.
+    for _ in range(10):
+        try:
+            with sql.atomic() as now:
+                jobs = lock_jobs(ids)
+                states = _current_states(ids)
+                reasons = _refusals(action, jobs, states, shown) | {
+                    id: MISSING for id in ids if id not in jobs
+                }
+                if not dry_run and (eligible := [job for job in jobs.values() if job.id not in reasons]):
+                    _perform(action, eligible, states, actor, now)
+                return reasons
+        except IntegrityError as error:
+            collision = error
+    raise collision
+
+
+def _current_states(ids: Sequence[UUID]) -> dict[UUID, str]:
+    if sql.on_postgres():  # Wait for claims that are under way, and keep new ones out.
+        listed, param = sql.id_list(ids)
+        ready = (
+            f"SELECT 1 FROM jobs_workitem WHERE job_id IN ({listed}) AND stored_state IN ('ready', 'running')"
+        )
+        sql.run(f"SELECT count(*) FROM ({ready} {sql.for_update()}) locked", [param])
+    return dict(Job.objects.filter(id__in=sql.among(ids)).live("state").values_list("id", "state"))
+
+
+def _refusals(
+    action: Action, jobs: Mapping[UUID, LockedJob], states: Mapping[UUID, str], shown: Mapping[UUID, str]
+) -> dict[UUID, str]:
+    reasons = {}
+    keyed = []
+    for job in jobs.values():
+        state, periodic = states[job.id], job.schedule is not None
+        if not action.allows(state, periodic):
+            reasons[job.id] = action.refusal(state, periodic)
+        elif shown.get(job.id, state) != state:
+            reasons[job.id] = f"it was {shown[job.id]} and is now {state}"
+        elif job.unique_key and action.name in REVIVES and state in ENDED:
+            keyed.append(((job.handler, job.unique_key), job.id))
+    holders = {key: twin.id for key, twin in find_twins({key for key, _ in keyed}).items()} if keyed else {}
+    for key, job_id in keyed:
+        if (twin := holders.setdefault(key, job_id)) != job_id:
+            reasons[job_id] = f"job {twin} has the same unique_key and has not ended"
+    return reasons
+
+
+def _perform(
+    action: Action, jobs: Sequence[LockedJob], states: Mapping[UUID, str], actor: Actor, now: datetime
+) -> None:
+    # A disabled job's last execution may still be running.
+    if action.name in STOPS_HANDLERS and (
+        running := [j.id for j in jobs if states[j.id] in (RUNNING, DISABLED)]
+    ):
+        effects.stop_handlers(running, now)
+        # A claimed item starts within this time or not at all, so none starts after the reply.
+        transaction.on_commit(lambda: time.sleep(START_WITHIN_SECONDS))
+    effects.EFFECTS[action.name](jobs, now)
+    entry = {
+        "at": now,
+        "action": action.name,
+        "actor": values.storable(actor.name, 255),
+        "interface": actor.interface,
+    }
+    sql.insert(
+        sql.Rows(History, [{"job_id": job.id, "note": f"was {states[job.id]}"} for job in jobs], entry)
+    )
+    wakeups.wake({job.queue for job in jobs})

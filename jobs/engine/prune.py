@@ -1,0 +1,79 @@
+"""Removes ended jobs, and periodic jobs' old executions, once they are past their retention."""
+
+from collections import defaultdict
+from datetime import datetime, timedelta
+from typing import Any
+from uuid import UUID
+
+from django.db.models import Count, F, Max, Q
+from django.db.models.functions import Coalesce
+
+from jobs import values
+from jobs.conf import setting
+from jobs.engine import counts, sql
+from jobs.engine.executions import lock_jobs
+from jobs.models import Attempt, History, Job, JobText, WorkItem
+from jobs.states import CANCELLED, COMPLETED, DELETED, ENDED, SUCCEEDED
+
+MAX_LIMIT = 10_000
+ENDED_AT = Coalesce("finished", "updated")
+
+
+def prune(limit: int = 1_000) -> int:
+    """Remove up to `limit` jobs and old executions, and return how many."""
+    values.integer("limit", limit, 1, MAX_LIMIT)
+    stocked = sorted({(queue, state) for queue, _, state in counts.stored() if state in (*ENDED, DELETED)})
+    with sql.atomic() as now:
+        keep_completed = now - timedelta(days=setting("JOBS_KEEP_COMPLETED_DAYS"))
+        keep_failed = now - timedelta(days=setting("JOBS_KEEP_FAILED_DAYS"))
+        pruned = 0
+        for queue, state in stocked:
+            if pruned < limit:
+                pruned += _prune_jobs(
+                    queue, state, keep_completed if state == SUCCEEDED else keep_failed, limit - pruned
+                )
+        if pruned < limit:
+            pruned += _prune_executions(keep_completed, keep_failed, limit - pruned)
+    return pruned
+
+
+def _prune_jobs(queue: str, state: str, before: datetime, limit: int) -> int:
+    # A job cannot end before it is created, which lets the index bound the search. The lock skips
+    # a job that someone is retrying.
+    statement = f"""
+        SELECT id FROM jobs_job
+        WHERE queue = %s AND stored_state = %s AND created <= %s AND coalesce(finished, updated) <= %s
+        ORDER BY created LIMIT %s {sql.for_update(skip_locked=True)}
+    """
+    ids = [job_id for (job_id,) in sql.select(tuple[UUID], statement, [queue, state, before, before, limit])]
+    if ids:
+        listed, param = sql.id_list(ids)
+        for model in (WorkItem, Attempt, History, JobText):
+            sql.run(f"DELETE FROM {model._meta.db_table} WHERE job_id IN ({listed})", [param])
+        sql.run(f"DELETE FROM jobs_job WHERE id IN ({listed})", [param])
+    return len(ids)
+
+
+def _prune_executions(keep_completed: datetime, keep_failed: datetime, limit: int) -> int:
+    periodic = Job.objects.filter(
+        schedule__isnull=False, execution__gt=1, created__lte=max(keep_completed, keep_failed)
+    )
+    earlier: Any = WorkItem.objects.filter(
+        job_id__in=sql.among(list(periodic.values_list("id", flat=True))), execution__lt=F("job__execution")
+    )
+    executions = earlier.values_list("job_id", "execution").annotate(
+        ended=Max(ENDED_AT), failures=Count("id", filter=~Q(stored_state__in=(COMPLETED, CANCELLED)))
+    )
+    expired = executions.filter(
+        Q(failures=0, ended__lte=keep_completed) | Q(failures__gt=0, ended__lte=keep_failed)
+    )
+    by_job = defaultdict(list)
+    for job_id, execution, *_ in expired[:limit]:
+        by_job[job_id].append(execution)
+    pruned = 0
+    for job_id in lock_jobs(by_job, skip_locked=True):
+        items = WorkItem.objects.filter(job_id=job_id, execution__in=by_job[job_id])
+        Attempt.objects.filter(job_id=job_id, work_item_id__in=items.values("id")).delete()
+        items.delete()
+        pruned += len(by_job[job_id])
+    return pruned

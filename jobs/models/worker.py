@@ -1,0 +1,27 @@
+from django.db import models
+
+from jobs.models.fields import JSONTextField
+
+
+class Worker(models.Model):
+    """A worker's sign of life. It is shown to people; leases do not depend on it."""
+
+    name = models.TextField(primary_key=True)
+    host = models.TextField()
+    pid = models.IntegerField()
+    # Unset when it serves every queue.
+    queues = JSONTextField(null=True)
+    handlers = JSONTextField()
+    recurring = JSONTextField()
+    started = models.DateTimeField()
+    seen = models.DateTimeField()
+    expires = models.DateTimeField()
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.name
+
+    def can_take(self, queue: str, handler: str) -> bool:
+        return handler in self.handlers and (self.queues is None or queue in self.queues)

@@ -1,0 +1,39 @@
+"""For a project's own tests."""
+
+from collections.abc import Collection
+from time import monotonic
+
+from jobs.engine import schedules
+from jobs.engine.claim import Claimer
+from jobs.engine.settle import settle
+from jobs.registry import registry
+from jobs.worker.announce import announce
+from jobs.worker.attempt import run_attempt
+from jobs.worker.logs import capturing
+
+
+def run_jobs(queues: Collection[str] | None = None, *, delayed: bool = False, limit: int = 10_000) -> int:
+    """Run waiting jobs here, in the test's own transaction, until none is left. Returns how many ran.
+
+    With `delayed`, work that is waiting for its time or for a retry runs too. A handler's exception
+    fails its job, as it would in a worker. Timeouts are not enforced.
+    """
+    registry.load()
+    ran = 0
+    logs: list[str] = []
+    with capturing(logs.append):
+        schedules.fire_ticks(registry.recurring)
+        while ran < limit:
+            limits = {name: handler.concurrency for name, handler in registry.handlers.items()}
+            if batch := Claimer("inline", queues, limits).claim(lambda handler: 1):
+                [work] = batch.work
+                logs.clear()
+                outcome = run_attempt(
+                    work, registry.handlers[work.handler], monotonic(), lambda attempt: None
+                )
+                outcome.logs = "".join(logs) or None
+                announce(settle(batch, [(work, outcome)]))
+                ran += 1
+            elif not schedules.release_due(early=delayed):
+                break
+    return ran

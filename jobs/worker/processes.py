@@ -1,0 +1,46 @@
+import multiprocessing
+import signal
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from multiprocessing.process import BaseProcess
+
+from django.db import connections
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+@contextmanager
+def stop_signals_blocked() -> Iterator[None]:
+    """A process that is started in here begins with the signals blocked, and stays so until it says."""
+    previous = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, previous)
+
+
+def on_stop_signal(handle: Callable[..., object]) -> None:
+    for number in STOP_SIGNALS:
+        signal.signal(number, handle)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+
+
+def fork(target: Callable[[], object]) -> BaseProcess:
+    """Run `target` in a copy of this process. It must call `on_stop_signal`."""
+    # Two processes must never share a database session.
+    for connection in connections.all(initialized_only=True):
+        connection.close()
+        if connection.alias in getattr(connection, "_connection_pools", ()):
+            connection.close_pool()  # type: ignore[attr-defined]
+
+    def begin() -> None:
+        signal.set_wakeup_fd(-1)
+        target()
+
+    process = multiprocessing.get_context("fork").Process(target=begin)
+    with stop_signals_blocked(), warnings.catch_warnings():
+        # Python warns of forking with threads. Ours only talk to Redis, on clients that the copy never uses.
+        warnings.simplefilter("ignore", DeprecationWarning)
+        process.start()
+    return process

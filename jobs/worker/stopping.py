@@ -1,0 +1,68 @@
+"""What a worker sleeps on, and how it learns that it should stop."""
+
+import multiprocessing
+import os
+import selectors
+import signal
+import socket
+import threading
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from time import monotonic
+
+from jobs.worker.processes import on_stop_signal
+
+# After a second signal, the time left for handing work back to a database that may not answer.
+LAST_SECONDS = 2
+
+
+class Stopping:
+    """A first signal asks the worker to finish what it runs; a second, to hand it back."""
+
+    def __init__(self) -> None:
+        self.asked = False
+        self.forced = False
+        self._pool = multiprocessing.parent_process()
+        self._first_signal = 0.0
+        self._bell, self._ringer = socket.socketpair()
+        self._ringer.setblocking(False)
+        signal.set_wakeup_fd(self._ringer.fileno(), warn_on_full_buffer=False)
+        on_stop_signal(self._on_signal)
+
+    def ring(self) -> None:
+        """End the current or next wait. Safe from any thread."""
+        with suppress(OSError):
+            self._ringer.send(b".")
+
+    def wait(self, until: float, pipe: Connection | None = None) -> bool:
+        """Sleep until the monotonic time, a signal, a ring or a message on the pipe. True for a ring."""
+        with selectors.PollSelector() as selector:
+            for source in filter(None, (self._bell, pipe)):
+                selector.register(source, selectors.EVENT_READ)
+            rang = any(key.fileobj is self._bell for key, _ in selector.select(max(0, until - monotonic())))
+        if rang:
+            self._bell.recv(1 << 16)
+        if self._pool and os.getppid() != self._pool.pid:
+            self._force()
+        return rang
+
+    def close(self) -> None:
+        """Signals are still noted after this."""
+        signal.set_wakeup_fd(-1)
+        self._bell.close()
+        self._ringer.close()
+
+    def _on_signal(self, *_: object) -> None:
+        # A terminal or service manager signals a pool and its workers, and the pool passes that on.
+        echo_seconds = 0.5 if self._pool else 0.05
+        if not self._first_signal:
+            self.asked, self._first_signal = True, monotonic()
+        elif monotonic() > self._first_signal + echo_seconds:
+            self._force()
+
+    def _force(self) -> None:
+        if not self.forced:
+            self.asked = self.forced = True
+            timer = threading.Timer(LAST_SECONDS, os._exit, [0])
+            timer.daemon = True
+            timer.start()

@@ -1,0 +1,177 @@
+"""The worker's loop: claim a batch, watch the child run it, store the outcomes."""
+
+import math
+import os
+import secrets
+import socket
+from collections.abc import Callable, Collection
+from time import monotonic
+from uuid import UUID
+
+from django.db import connections
+
+from jobs.conf import setting
+from jobs.engine import leases, pending, wakeups
+from jobs.engine.claim import MAX_BATCH, Claimer
+from jobs.engine.settle import settle
+from jobs.registry import registry
+from jobs.work import Batch
+from jobs.worker.announce import announce
+from jobs.worker.attempt import logger
+from jobs.worker.child import Child
+from jobs.worker.outage import RETRY_SECONDS, Outage
+from jobs.worker.pacing import Pacing
+from jobs.worker.shift import Shift
+from jobs.worker.stopping import Stopping
+from jobs.worker.upkeep import POLL_SECONDS, Upkeep
+
+# Each renewal also asks whether the handler should stop, which has to happen within 2 s.
+RENEW_SECONDS = 0.5
+
+
+class Supervisor:
+    def __init__(
+        self, queues: Collection[str] | None, burst: bool = False, max_items: float = math.inf
+    ) -> None:
+        self.name = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(2)}"
+        self.queues = queues
+        self.burst = burst
+        self.max_items = max_items
+        self.items_run = 0
+        self.last_busy = monotonic()
+        self.stopping = Stopping()
+        self._lease_seconds = setting("JOBS_LEASE_SECONDS")
+        self._claimer = Claimer(self.name, queues, {})
+        self._looked_for: set[str] = set()
+        self._pacing = Pacing()
+        self._outage = Outage()
+        self._ended: dict[UUID, bool] = {}
+        self._upkeep = Upkeep(self.name, queues, self._ended.update)
+        self._child: Child | None = None
+
+    def run(self, between_batches: Callable[[], None] = lambda: None) -> None:
+        self._take_on_handlers()
+        logger.info("Worker %s started, serving %s.", self.name, ", ".join(self.queues or ["every queue"]))
+        wakeups.listen(lambda queue: self.stopping.ring() if queue in (self.queues or [queue]) else None)
+        expect_work = True
+        try:
+            while not self.stopping.asked and self.items_run < self.max_items:
+                between_batches()
+                if self._work(expect_work):
+                    expect_work = True
+                elif self.burst and self._is_drained():
+                    break
+                else:
+                    expect_work = self._rest()
+        finally:
+            if self._child:
+                self._child.retire()
+            with self._outage.tolerated():
+                self._upkeep.sign_off()
+            connections.close_all()
+            self.stopping.close()
+        logger.info("Worker %s stopped after %d work items.", self.name, self.items_run)
+
+    def _work(self, expect_work: bool) -> bool:
+        """Run one batch, if there is one."""
+        child = self._live_child()
+        batch = None
+        with self._outage.tolerated():
+            self._upkeep.run_due()
+        asked_at = monotonic()
+        if not self._outage.is_on:
+            with self._outage.tolerated():
+                # An idle worker only reads: on SQLite a claim takes the write lock.
+                if not self.stopping.asked and (expect_work or self._claimer.lanes()):
+                    most = int(min(MAX_BATCH, self.max_items - self.items_run))
+                    batch = self._claimer.claim(self._pacing.share_of, most)
+        if batch:
+            self._see_through(batch, child, asked_at + self._lease_seconds)
+            self.last_busy = monotonic()
+        # Receivers are the project's code and may be slow, so they run while no lease is held.
+        if self._ended:
+            with self._outage.tolerated():
+                announce(self._ended)
+                self._ended.clear()
+        return self._find_strangers() or batch is not None
+
+    def _see_through(self, batch: Batch, child: Child, lease_ends: float) -> None:
+        shift = Shift(batch, child, lease_ends)
+        wake_at = renew_at = shift.last_start
+        while not shift.is_over:
+            self.stopping.wait(wake_at, child.pipe)
+            shift.catch_up()
+            if self.stopping.forced and not shift.is_over:
+                shift.stop()
+            elif not shift.is_over and monotonic() > shift.last_start:
+                shift.set_deadline()
+                if monotonic() >= renew_at:
+                    self._renew(shift)
+                    renew_at = monotonic() + min(RENEW_SECONDS, self._lease_seconds / 4)
+                with self._outage.tolerated():
+                    self._upkeep.run_due()
+                wake_at = min(renew_at, self._upkeep.next_due)
+        child.stand_down()
+        while not self._store(shift) and monotonic() < shift.lease_ends:
+            self.stopping.wait(monotonic() + RETRY_SECONDS)
+
+    def _renew(self, shift: Shift) -> None:
+        asked_at = monotonic()
+        if self._store(shift) and (work := shift.running):
+            with self._outage.tolerated():
+                if leases.renew(shift.batch, work, shift.so_far()):
+                    shift.lease_ends = asked_at + self._lease_seconds
+                    shift.set_deadline()
+                else:
+                    shift.stop()
+
+    def _store(self, shift: Shift) -> bool:
+        if shift.reports:
+            with self._outage.tolerated():
+                self._ended.update(settle(shift.batch, shift.reports))
+                self._pacing.learn(shift.reports)
+                self.items_run += sum(outcome is not None for _, outcome in shift.reports)
+                shift.reports = []
+        return not shift.reports
+
+    def _rest(self) -> bool:
+        """Wait for the next poll, or less. Returns whether there is reason to expect work."""
+        if self._claimer.lost_race and not self._outage.is_on:
+            self._claimer.lost_race = False
+            self.stopping.wait(monotonic() + 0.02)
+            return True
+        until = min(monotonic() + POLL_SECONDS, self._upkeep.next_due)
+        return self.stopping.wait(monotonic() + RETRY_SECONDS if self._outage.is_on else until)
+
+    def _is_drained(self) -> bool:
+        def any_running() -> bool:
+            return any(self._claimer.can_take(*lane) for lane in pending.leased_lanes())
+
+        with self._outage.tolerated():
+            # Work moves from running to ready and back while we look, so running is read on both sides.
+            is_moving = any_running() or pending.chores(registry.recurring).due_work or self._claimer.lanes()
+            return not (is_moving or any_running())
+        return False
+
+    def _live_child(self) -> Child:
+        if self._child and not self._child.is_alive:
+            self._child.retire()
+            self._child = None
+        self._child = self._child or Child()
+        return self._child
+
+    def _take_on_handlers(self) -> None:
+        self._claimer.limits = {name: handler.concurrency for name, handler in registry.handlers.items()}
+
+    def _find_strangers(self) -> bool:
+        """Let the registry's finders look, once, for each handler that has work and is not registered."""
+        for name in self._claimer.strangers - self._looked_for:
+            self._looked_for.add(name)
+            for find in registry.finders:
+                find(name)
+        if len(registry.handlers) == len(self._claimer.limits):
+            return False
+        self._take_on_handlers()
+        self._upkeep.announce_handlers()
+        self._live_child().kill()  # Its copy of the registry is out of date.
+        return True
