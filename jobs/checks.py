@@ -1,1 +1,130 @@
 """System checks that name what a project lacks."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from django.apps import apps
+from django.conf import settings
+from django.core.checks import CheckMessage, Error, Tags, Warning, register
+from django.db import connection
+from django.urls import URLResolver, get_resolver
+from django.utils.module_loading import import_string
+
+from jobs import values
+from jobs.conf import setting
+from jobs.errors import BadDeclaration
+from jobs.registry import registry
+
+# The checks with this tag import nothing heavy, so every `jobs` command runs them.
+QUICK = "jobs"
+WORKER_CLASS = "jobs.worker.rq.Worker"
+NUMBERS = {
+    "JOBS_REFRESH_SECONDS": (0.1, 3600),
+    "JOBS_LEASE_SECONDS": (0.5, 86_400),
+    "JOBS_KEEP_COMPLETED_DAYS": (0, 36_500),
+    "JOBS_KEEP_FAILED_DAYS": (0, 36_500),
+}
+Messages = Iterator[CheckMessage]
+
+
+@register(QUICK)
+def check_settings(**kwargs: Any) -> list[CheckMessage]:
+    return [*_own_settings(), *_database(), *_django()]
+
+
+@register(Tags.compatibility)
+def check_project(**kwargs: Any) -> list[CheckMessage]:
+    return [*_worker_class(), *_declarations()] if _modules_are_names() else []
+
+
+@register(Tags.urls)
+def check_urls(**kwargs: Any) -> list[CheckMessage]:
+    if not getattr(settings, "ROOT_URLCONF", None) or _includes_ours(get_resolver()):
+        return []
+    hint = 'Add path("", include("jobs.urls")) to urlpatterns, under any prefix.'
+    return [Warning("The URLs of jobs are not included, so its API cannot be reached.", hint, id="jobs.W001")]
+
+
+def _own_settings() -> Messages:
+    def wrong(name: str, wanted: str) -> Error:
+        return Error(f"{name} must be {wanted}, not {values.shown(setting(name))}.", id="jobs.E001")
+
+    for name, (low, high) in NUMBERS.items():
+        value = setting(name)
+        if type(value) not in (int, float) or not low <= value <= high:
+            yield wrong(name, f"a number from {low} to {high}")
+    if not isinstance(setting("JOBS_AUTO_PRUNE"), bool):
+        yield wrong("JOBS_AUTO_PRUNE", "True or False")
+    if not _modules_are_names():
+        yield wrong("JOBS_MODULES", "a list of module names, such as ['shop.jobs']")
+
+
+def _modules_are_names() -> bool:
+    modules = setting("JOBS_MODULES")
+    return isinstance(modules, str | list | tuple) and all(isinstance(name, str) for name in modules)
+
+
+def _database() -> Messages:
+    if connection.vendor not in ("sqlite", "postgresql"):
+        message = f"jobs needs PostgreSQL or SQLite as the default database, not {connection.display_name}."
+        yield Error(message, id="jobs.E002")
+
+
+@register(Tags.database)
+def check_database(databases: Any = None, **kwargs: Any) -> list[CheckMessage]:
+    """Runs with `migrate` and `check --database default`, since it connects."""
+    oldest = {"postgresql": (15,), "sqlite": (3, 35)}.get(connection.vendor)
+    if "default" not in (databases or ()) or not oldest or connection.get_database_version() >= oldest:
+        return []
+    needed = f"{connection.display_name} {'.'.join(map(str, oldest))}"
+    return [Error(f"jobs needs {needed} or later.", id="jobs.E003")]
+
+
+def _django() -> Messages:
+    if not settings.USE_TZ:
+        yield Error("jobs needs USE_TZ = True. TIME_ZONE can be any zone.", id="jobs.E004")
+    for app in ("django.contrib.auth", "django.contrib.contenttypes"):
+        if not apps.is_installed(app):
+            yield Error(f"jobs needs {app!r} in INSTALLED_APPS.", id="jobs.E005")
+
+
+def _worker_class() -> Messages:
+    if not apps.is_installed("django_rq"):
+        if getattr(settings, "RQ_QUEUES", None):
+            message = "RQ_QUEUES is set, but without 'django_rq' in INSTALLED_APPS there is no `rqworker`."
+            yield Warning(message, id="jobs.W002")
+        return
+    chosen = getattr(settings, "RQ", {}).get("WORKER_CLASS")
+    if chosen != WORKER_CLASS and not _extends_our_worker(chosen):
+        hint = f'Set RQ = {{"WORKER_CLASS": "{WORKER_CLASS}"}}, or a subclass. It runs ordinary RQ jobs too.'
+        yield Error('RQ["WORKER_CLASS"] is not ours, so `rqworker` would run no jobs.', hint, id="jobs.E006")
+
+
+def _extends_our_worker(chosen: Any) -> bool:
+    try:
+        return issubclass(
+            import_string(chosen) if isinstance(chosen, str) else chosen, import_string(WORKER_CLASS)
+        )
+    except (ImportError, TypeError):
+        return False
+
+
+def _declarations() -> Messages:
+    try:
+        declared = registry.queues()
+    except BadDeclaration as error:
+        yield Error(str(error), id="jobs.E007")
+        return
+    if offered := getattr(settings, "RQ_QUEUES", None):
+        for queue in declared:
+            if queue not in offered:
+                hint = "Add it to RQ_QUEUES, or serve it with `jobs work`."
+                yield Warning(
+                    f"Jobs use the queue {queue!r}, which `rqworker` cannot serve.", hint, id="jobs.W003"
+                )
+
+
+def _includes_ours(resolver: URLResolver) -> bool:
+    name = getattr(resolver.urlconf_module, "__name__", "")
+    children = (pattern for pattern in resolver.url_patterns if isinstance(pattern, URLResolver))
+    return name in ("jobs.urls", "jobs.api.urls") or any(_includes_ours(child) for child in children)

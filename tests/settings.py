@@ -6,7 +6,7 @@ import uuid
 
 # Of the caller's configuration, only DATABASE_URL reaches the tests.
 for name in list(os.environ):
-    if name.startswith("JOBS_") or name in ("REDIS_URL", "SECRET_KEY", "ALLOWED_HOSTS", "HTTPS_PROXIED"):
+    if name.startswith("JOBS_") or name in ("REDIS_URL", "SECRET_KEY", "ALLOWED_HOSTS", "BEHIND_TLS_PROXY"):
         del os.environ[name]
 os.environ["JOBS_DATA_DIR"] = tempfile.mkdtemp(prefix="jobs-test-")
 

@@ -1,0 +1,13 @@
+"""The web server's settings: `gunicorn --config python:config.gunicorn`."""
+
+from config import environment
+
+wsgi_app = "config.wsgi:application"
+preload_app = True
+worker_class = "gthread"
+workers = int(environment.number("WEB_CONCURRENCY", 2))
+threads = 8
+graceful_timeout = 10
+limit_request_line = 0  # a search in a URL may be far longer than gunicorn's highest limit
+control_socket_disable = True
+loglevel = "warning"

@@ -1,0 +1,1 @@
+"""The sub-commands of `manage.py jobs`. Each imports what is heavy only when it runs."""

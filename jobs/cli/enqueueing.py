@@ -1,0 +1,84 @@
+"""`enqueue`."""
+
+import sys
+from argparse import ArgumentTypeError, Namespace
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from jobs import values
+from jobs.cli import output
+from jobs.cli.commands import Commands, queue_name
+from jobs.errors import InvalidInput
+from jobs.registry import registry
+
+# Room for arguments at their limit, however they are indented.
+MAX_INPUT = 16 * values.MAX_JSON_BYTES
+
+
+def moment(text: str) -> datetime:
+    try:
+        parsed = datetime.fromisoformat(text.strip().upper())
+    except ValueError:
+        raise ArgumentTypeError(f"must be a time such as 2025-03-19T15:30:00Z, not {text!r}") from None
+    return parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)
+
+
+# Each is passed to `using` under its own name.
+OPTIONS: dict[str, dict[str, Any]] = {
+    "--queue": {"type": queue_name, "metavar": "NAME", "help": "instead of the job's own queue"},
+    "--priority": {"help": "high, normal, low, or from -100 to 100"},
+    "--delay": {"type": float, "metavar": "SECONDS", "help": "wait this long before running"},
+    "--run-at": {"type": moment, "metavar": "TIME", "help": "wait until then (ISO 8601; UTC by default)"},
+    "--hold": {"dest": "ready", "action": "store_false", "help": "wait until promoted"},
+    "--unique-key": {"metavar": "KEY", "help": "reuse an unfinished job that has this key"},
+    "--label": {"help": "text to find the job by"},
+    "--tag": {"dest": "tags", "action": "append", "metavar": "TAG", "help": "repeatable"},
+    "--query": {"metavar": "JSON", "help": "the query document that the handler gets"},
+    "--max-documents": {"type": int, "metavar": "N", "help": "end an execution after this many documents"},
+    "--schedule": {"metavar": "CRON", "help": "make it a periodic job"},
+    "--timezone": {"metavar": "ZONE", "help": "of the schedule (default: UTC)"},
+}
+
+
+def register(commands: Commands) -> None:
+    parser = commands.add("enqueue", "enqueue a job and print its id", enqueue, database="write")
+    parser.add_argument("name", metavar="NAME", help="a name that `jobs list` shows")
+    parser.add_argument(
+        "arguments",
+        nargs="?",
+        default="[]",
+        metavar="JSON_ARGUMENTS",
+        help="a list of positional arguments or an object of named ones; - reads standard input",
+    )
+    added = [parser.add_argument(flag, default=None, **details) for flag, details in OPTIONS.items()]
+    parser.set_defaults(job_options=[option.dest for option in added])
+
+
+def enqueue(options: Namespace) -> None:
+    registry.load()
+    handler = registry.get(options.name)
+    chosen = {name: value for name in options.job_options if (value := getattr(options, name)) is not None}
+    if "query" in chosen:
+        chosen["query"] = _decode("--query", chosen["query"])
+    text = sys.stdin.read(MAX_INPUT + 1) if options.arguments == "-" else options.arguments
+    if len(text) > MAX_INPUT:
+        raise InvalidInput("JSON_ARGUMENTS is past the limit of 1 MB.")
+    match _decode("JSON_ARGUMENTS", text):
+        case list(args):
+            job = handler.using(**chosen).enqueue(*args)
+        case dict(kwargs):
+            job = handler.using(**chosen).enqueue(**kwargs)
+        case _:
+            raise InvalidInput(
+                'JSON_ARGUMENTS must be a list, such as [42], or an object, such as {"id": 42}.'
+            )
+    output.say(str(job.id))
+
+
+def _decode(name: str, text: str) -> Any:
+    try:
+        return msgspec.json.decode(text.removeprefix("\ufeff"))
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise InvalidInput(f"{name} is not JSON: {error}.") from None

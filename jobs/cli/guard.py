@@ -1,0 +1,47 @@
+"""Turns what can go wrong in a command into one clear line."""
+
+import io
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.core.management import CommandError
+from django.db import Error, connection
+
+from jobs import terminal
+from jobs.errors import BadDeclaration, JobsError
+
+
+@contextmanager
+def clear_errors() -> Iterator[None]:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        yield
+        sys.stdout.flush()
+    except BadDeclaration as error:
+        raise CommandError(terminal.lines(str(error))) from error
+    except JobsError as error:
+        raise CommandError(terminal.one_line(str(error))) from error
+    except Error as error:
+        reason = str(error).strip().partition("\n")[0]
+        raise CommandError(terminal.one_line(f"Cannot use {database_name()}: {reason}")) from error
+    except BrokenPipeError:
+        # The reader has all that it wants. Python flushes once more at exit, and would complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except KeyboardInterrupt:
+        raise CommandError("Interrupted.", returncode=130) from None
+
+
+def require_database() -> None:
+    from jobs.engine.schema import require_current_schema
+
+    require_current_schema()
+
+
+def database_name() -> str:
+    """Which database this is, without its password."""
+    config = connection.settings_dict
+    address = ":".join(str(part) for part in (config["HOST"], config["PORT"]) if part)
+    return f"the {connection.display_name} database {config['NAME']}" + (f" at {address}" if address else "")

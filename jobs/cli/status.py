@@ -1,0 +1,64 @@
+"""`status`."""
+
+from argparse import Namespace
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from jobs import states
+from jobs.cli import output
+from jobs.cli.commands import Commands, add_queue_filter
+
+COUNTED = ("pending", "running", "completed", "failed", "discarded")
+EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+def register(commands: Commands) -> None:
+    parser = commands.add("status", "show queue counts and eligibility", status)
+    add_queue_filter(parser)
+    parser.add_argument(
+        "--details", action="store_true", help="add eligibility, leases, workers and work that none can take"
+    )
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def status(options: Namespace) -> None:
+    from jobs.engine import counts
+
+    totals = counts.totals(options.queue)
+    figures = {word: sum(totals[state] for state in states.ALIASES.get(word, (word,))) for word in COUNTED}
+    report: dict[str, Any] = figures | (_details(options.queue) if options.details else {})
+    if options.json:
+        output.json_line(report)
+        return
+    for name, value in report.items():
+        if not isinstance(value, list):
+            output.row(name, "none" if value is None else value)
+    if options.details:
+        output.row("workers", len(report["workers"]))
+        for worker in report["workers"]:
+            output.row("worker", f"{worker['name']} on {', '.join(worker['queues'] or ['every queue'])}")
+        for queue in report["paused"]:
+            output.row("paused", queue)
+        for lane in report["unserved"]:
+            output.row("unserved", "{jobs} ready in {queue}: no live worker takes {handler}".format_map(lane))
+
+
+def _details(queue: str | None) -> dict[str, Any]:
+    from jobs.engine import health, queues
+
+    details = health.details(queue)
+    age, eligible = details.oldest_ready_age, details.next_eligible_at
+    return {
+        "ready": details.ready,
+        "scheduled": details.scheduled,
+        "expired_leases": details.expired_leases,
+        "oldest_ready_age_ms": None if age is None else age // timedelta(milliseconds=1),
+        "next_eligible_at_us": None if eligible is None else (eligible - EPOCH) // timedelta(microseconds=1),
+        "workers": [
+            {"name": worker.name, "host": worker.host, "pid": worker.pid, "queues": worker.queues}
+            for worker in health.live_workers()
+            if queue is None or worker.queues is None or queue in worker.queues
+        ],
+        "paused": [name for name in sorted(queues.paused()) if queue in (None, name)],
+        "unserved": [lane._asdict() for lane in health.unserved(queue)],
+    }

@@ -1,0 +1,42 @@
+"""`work` and `prune`."""
+
+import sys
+from argparse import Namespace
+
+from jobs.cli import output
+from jobs.cli.commands import Commands, add_limit, queue_name, whole_number
+
+MAX_PROCESSES = 256
+
+
+def register(commands: Commands) -> None:
+    parser = commands.add("work", "run a worker in the foreground", work, database="write")
+    parser.add_argument(
+        "--queue", type=queue_name, action="append", metavar="NAME", help="repeatable (default: every queue)"
+    )
+    parser.add_argument(
+        "--processes",
+        type=whole_number(1, MAX_PROCESSES),
+        default=1,
+        metavar="N",
+        help="how many jobs run at once (default: 1)",
+    )
+    parser.add_argument(
+        "--burst", action="store_true", help="exit when nothing that it could run is ready or running"
+    )
+
+    parser = commands.add("prune", "delete one batch of ended jobs past retention", prune, database="write")
+    add_limit(parser, default=1000, highest=10_000)
+
+
+def work(options: Namespace) -> None:
+    from jobs.worker import pool
+
+    if status := pool.work(options.queue, options.processes, options.burst):
+        sys.exit(status)
+
+
+def prune(options: Namespace) -> None:
+    from jobs.engine import prune
+
+    output.say(f"pruned {prune.prune(options.limit)} jobs")
