@@ -22,6 +22,8 @@ from jobs.models.fields import SQLITE_NOW
 
 Row = dict[str, Any]
 Model = type[models.Model]
+# A table, the columns that differ from row to row, and those that are shared.
+Shape = tuple[Model, tuple[str, ...], tuple[str, ...]]
 T = TypeVar("T")
 
 _encode = msgspec.json.Encoder(uuid_format="hex").encode
@@ -44,7 +46,7 @@ class Rows(NamedTuple):
 
 
 def on_postgres() -> bool:
-    return connection.vendor == "postgresql"
+    return connections[DEFAULT_DB_ALIAS].vendor == "postgresql"
 
 
 def to_json(value: Any) -> str:
@@ -73,16 +75,17 @@ def let_others_write() -> None:
 
 
 def run(statement: str, params: Sequence[Any] = (), prepare: bool = False) -> list[tuple[Any, ...]]:
-    database = connections[DEFAULT_DB_ALIAS]
-    with database.cursor() as cursor:
-        if database.vendor == "postgresql":
-            # Django's default cursor would quote each document into the statement's text.
-            cursor.cursor = _bound_cursor(prepare)(database.connection)
-        else:
-            params = [_for_sqlite(value) for value in params]
-        cursor.execute(statement, params)
-        with database.wrap_database_errors:
-            return cursor.cursor.fetchall() if cursor.cursor.description else []  # type: ignore[no-any-return]
+    database: Any = connections[DEFAULT_DB_ALIAS]
+    if database.vendor != "postgresql":
+        with database.cursor() as cursor:
+            return cursor.execute(statement, [_for_sqlite(value) for value in params]).fetchall()
+    database.close_if_health_check_failed()
+    database.ensure_connection()
+    with database.wrap_database_errors:
+        cursor = _cursor(database, prepare)
+        wrapper = database.make_debug_cursor if database.queries_logged else database.make_cursor
+        wrapper(cursor).execute(statement, params)
+        return cursor.fetchall() if cursor.pgresult.nfields else []
 
 
 def select(row_type: type[T], statement: str, params: Sequence[Any] = ()) -> list[T]:
@@ -128,30 +131,33 @@ def lock(name: str) -> None:
 
 def insert(*tables: Rows) -> None:
     """Insert into all these tables or none: on PostgreSQL, usually in one round trip."""
+    steps = [step for table in tables for step in _steps(*table)]
     postgres = on_postgres()
-    steps = [
-        ((model, tuple(rows[0]), tuple(shared)), to_json(shared), document)
-        for model, rows, shared in tables
-        for document in _documents(rows)
-    ]
-    if postgres and 0 < len(steps) == len(tables) <= 3:
-        statement = _insert_together(tuple(step[0] for step in steps))
-        run(statement, [document for step in steps for document in step[1:]], prepare=True)
+    if postgres and 0 < len(steps) <= 3:
+        statement = _insert_together(tuple(shape for shape, _ in steps))
+        run(statement, [document for _, documents in steps for document in documents], prepare=True)
     elif steps:
         with transaction.atomic(savepoint=False):
-            for shape, *documents in steps:
+            for shape, documents in steps:
                 run(_insert(postgres, *shape), documents)
 
 
 def update(model: Model, rows: Sequence[Row], shared: Mapping[str, Any] = {}) -> None:
     """Write each row's columns, whichever it has, to the row with its id."""
-    by_shape = defaultdict(list)
+    by_columns = defaultdict(list)
     for row in rows:
-        by_shape[tuple(row)].append(row)
-    for columns, alike in by_shape.items():
-        statement = _update(on_postgres(), model, columns, tuple(shared))
-        for document in _documents(alike):
-            run(statement, [to_json(shared), document])
+        by_columns[tuple(row)].append(row)
+    for alike in by_columns.values():
+        for shape, documents in _steps(model, alike, shared):
+            run(_update(on_postgres(), *shape), documents)
+
+
+def _steps(model: Model, rows: Sequence[Row], shared: Mapping[str, Any]) -> list[tuple[Shape, list[str]]]:
+    """The shape and the parameters of each statement that these rows need."""
+    if len(rows) == 1:
+        row = {**shared, **rows[0]}
+        return [((model, (), tuple(row)), [to_json(row)])]
+    return [((model, tuple(rows[0]), tuple(shared)), [to_json(shared), part]) for part in _documents(rows)]
 
 
 def _documents(rows: Sequence[Row]) -> list[str]:
@@ -165,7 +171,7 @@ def _documents(rows: Sequence[Row]) -> list[str]:
 
 
 @lru_cache(maxsize=512)
-def _insert_together(shapes: tuple[tuple[Model, tuple[str, ...], tuple[str, ...]], ...]) -> str:
+def _insert_together(shapes: tuple[Shape, ...]) -> str:
     *first, last = (_insert(True, *shape) for shape in shapes)
     steps = ", ".join(f"step{number} AS ({step})" for number, step in enumerate(first))
     return f"WITH {steps} {last}" if first else last
@@ -200,10 +206,9 @@ def _source(
                 ", ".join(f'"{name}" {fields[name].db_type(connection)}' for name in names) or "unused text"
             )
 
-        source = (
-            f"json_to_record(%s::json) AS s({declared(shared)}), "
-            f"json_to_recordset(%s::json) AS r({declared(columns)})"
-        )
+        source = f"json_to_record(%s::json) AS s({declared(shared)})"
+        if columns:
+            source += f", json_to_recordset(%s::json) AS r({declared(columns)})"
         return source, {name: f's."{name}"' for name in shared} | {name: f'r."{name}"' for name in columns}
 
     def extracted(document: str, name: str) -> str:
@@ -213,7 +218,7 @@ def _source(
 
     expressions = {name: extracted("s.value", name) for name in shared}
     expressions |= {name: extracted("r.value", name) for name in columns}
-    return "(SELECT %s AS value) AS s, json_each(%s) AS r", expressions
+    return "(SELECT %s AS value) AS s" + ", json_each(%s) AS r" * bool(columns), expressions
 
 
 def _for_sqlite(value: Any) -> Any:
@@ -222,13 +227,27 @@ def _for_sqlite(value: Any) -> Any:
     return connection.ops.adapt_datetimefield_value(value) if isinstance(value, datetime) else value
 
 
+def _cursor(database: Any, prepare: bool) -> Any:
+    """Django's own cursor would quote each document into the statement, and parse times in Python.
+
+    Ours is kept with its connection, because making one takes a tenth of an enqueue.
+    """
+    cursor = getattr(database, "jobs_cursor", None)
+    if cursor is None or cursor.connection is not database.connection:
+        cursor = database.jobs_cursor = _cursor_class()(database.connection)
+    cursor.prepare = prepare
+    return cursor
+
+
 @lru_cache
-def _bound_cursor(prepare: bool) -> Any:
+def _cursor_class() -> Any:
     import psycopg
 
-    class BoundCursor(psycopg.Cursor[Any]):
+    class Cursor(psycopg.Cursor[Any]):
+        prepare = False
+
         def execute(self, query: Any, params: Any = None, **_: Any) -> Any:
             # psycopg never prepares on a connection with no prepare_threshold, Django's default.
-            return super().execute(query, params, prepare=prepare)
+            return super().execute(query, params, prepare=self.prepare, binary=True)
 
-    return BoundCursor
+    return Cursor

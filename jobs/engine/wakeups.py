@@ -10,14 +10,18 @@ import os
 import threading
 import time
 from collections.abc import Callable, Collection
+from functools import cache
 from typing import Any
 
 from django.conf import settings
-from django.db import connection, transaction
+from django.core.signals import setting_changed
+from django.db import DEFAULT_DB_ALIAS, connection, connections
+from django.dispatch import receiver
 
 logger = logging.getLogger("jobs.wakeups")
 # Wake-ups that follow each other within this time go as one.
 GATHER_SECONDS = 0.005
+UNHEARD_SECONDS = 0.1
 RETRY_SECONDS = 1
 TIMEOUT_SECONDS = 2
 
@@ -25,7 +29,11 @@ TIMEOUT_SECONDS = 2
 def wake(queues: Collection[str]) -> None:
     """Announce work in these queues once the current transaction commits."""
     if queues and _redis_settings() is not None:
-        transaction.on_commit(lambda: _publisher.add(queues), robust=True)
+        database = connections[DEFAULT_DB_ALIAS]
+        if database.in_atomic_block:
+            database.on_commit(lambda: _publisher.add(queues), robust=True)
+        else:
+            _publisher.add(queues)
 
 
 def listen(on_wake: Callable[[str], None]) -> None:
@@ -66,9 +74,9 @@ class _Publisher:
         while self.has_pending.wait():
             self.has_pending.clear()
             queues = [self.pending.pop() for _ in range(len(self.pending))]
-            pause = GATHER_SECONDS
             try:
-                client.publish(channel, " ".join(queues))
+                listeners = client.publish(channel, " ".join(queues))
+                pause = GATHER_SECONDS if listeners else UNHEARD_SECONDS
             except (RedisError, OSError):
                 pause = RETRY_SECONDS
             self.is_idle.set()
@@ -102,9 +110,15 @@ def _subscribe(channel: str, on_wake: Callable[[str], None]) -> None:
             time.sleep(RETRY_SECONDS)
 
 
+@cache
 def _redis_settings() -> Any:
     queues = getattr(settings, "RQ_QUEUES", None) or {}
     return queues["default"] if "default" in queues else next(iter(queues.values()), None)
+
+
+@receiver(setting_changed)
+def _forget_settings(**_: object) -> None:
+    _redis_settings.cache_clear()
 
 
 def _client() -> Any:
