@@ -12,7 +12,9 @@ from search.text import fold
 
 END = "\n"
 _KEY = "\x0b"
-_HEX_TO_CONTROLS = str.maketrans("0123456789abcdef", "".join(map(chr, range(0x10, 0x20))))
+_PATH_DIGITS = "".join(map(chr, range(0x10, 0x20)))
+_HEX_TO_CONTROLS = str.maketrans("0123456789abcdef", _PATH_DIGITS)
+DOCUMENT_MARKERS = _KEY + _PATH_DIGITS
 
 
 @lru_cache(maxsize=1024)

@@ -27,7 +27,7 @@ class JobText(models.Model):
         primary_key=True,
         db_constraint=False,
         on_delete=models.DO_NOTHING,
-        related_name="+",
+        related_name="search_text",
     )
     text = models.TextField()
 
@@ -44,10 +44,6 @@ def search_text(fields: Mapping[str, Any]) -> str | None:
     parts = [f"{LABEL}{fold(label)}{END}" if label else "", TAGS_START]
     parts += [f"{TAG}{fold(tag)}{END}" for tag in fields.get("tags") or () if tag]
     parts += [QUERY_START, "" if query is None else document_entries(query), NAMES_START]
-    parts += [
-        f"{marker}{fold(value)}{END}"
-        for name, marker in NAMES.items()
-        if (value := fields.get(name))
-    ]
+    parts += [f"{marker}{fold(value)}{END}" for name, marker in NAMES.items() if (value := fields.get(name))]
     text = "".join(parts)
     return None if text == _EMPTY else text

@@ -1,0 +1,24 @@
+"""Searching jobs and work items. This loads the query parser, so workers do not import it."""
+
+from jobs.searching.completion import complete
+from jobs.searching.errors import BadQuery, SearchTimeout
+from jobs.searching.fields import JOB_SORTS, WORK_ITEM_SORTS, job_fields
+from jobs.searching.query import Page, Query, parse_jobs, parse_work_items, refine
+from search.completion import Completion
+from search.patterns import quote
+
+__all__ = [
+    "JOB_SORTS",
+    "WORK_ITEM_SORTS",
+    "BadQuery",
+    "Completion",
+    "Page",
+    "Query",
+    "SearchTimeout",
+    "complete",
+    "job_fields",
+    "parse_jobs",
+    "parse_work_items",
+    "quote",
+    "refine",
+]

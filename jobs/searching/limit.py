@@ -1,0 +1,64 @@
+"""The time limit on a search, which the database itself enforces."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django.db import OperationalError, connection, transaction
+
+from jobs.searching.errors import SearchTimeout
+
+SECONDS = 10.0
+# By this much a statement may outlast the deadline, to save setting the timeout before each one.
+_SLACK_SECONDS = 0.1
+_STEPS_BETWEEN_CHECKS = 10_000
+
+
+@contextmanager
+def time_limit(seconds: float | None = None) -> Iterator[None]:
+    """Stop the reads in this block once they have taken that long together."""
+    seconds = SECONDS if seconds is None else seconds
+    deadline = time.monotonic() + seconds
+    stopping = _on_postgresql if connection.vendor == "postgresql" else _on_sqlite
+    try:
+        with stopping(deadline):
+            yield
+    except OperationalError:
+        if time.monotonic() < deadline:
+            raise
+        raise SearchTimeout(
+            f"The search was stopped after {seconds:g} seconds. Narrow it with a state, a queue or "
+            "a range such as updated:[-1d TO now], or use words of three letters or more."
+        ) from None
+
+
+@contextmanager
+def _on_postgresql(deadline: float) -> Iterator[None]:
+    set_at = float("-inf")
+
+    def within_time_left(execute: Any, sql: str, params: Any, many: bool, context: Any) -> Any:
+        nonlocal set_at
+        if (now := time.monotonic()) - set_at > _SLACK_SECONDS:
+            set_at, left = now, max(0, int((deadline - now) * 1000)) + 1
+            # Compiling a plan to machine code takes longer than a search should.
+            settings = "SELECT set_config('statement_timeout', %s, true), set_config('jit', 'off', true)"
+            execute(settings, [str(left)], False, context)
+        return execute(sql, params, many, context)
+
+    # Settings that are local to a transaction are safe behind a pooler. Rolling back undoes them
+    # even when the transaction is the caller's.
+    with transaction.atomic():
+        with connection.execute_wrapper(within_time_left):
+            yield
+        transaction.set_rollback(True)
+
+
+@contextmanager
+def _on_sqlite(deadline: float) -> Iterator[None]:
+    connection.ensure_connection()
+    connection.connection.set_progress_handler(lambda: time.monotonic() > deadline, _STEPS_BETWEEN_CHECKS)
+    try:
+        yield
+    finally:
+        connection.connection.set_progress_handler(None, 0)

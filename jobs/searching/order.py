@@ -1,0 +1,67 @@
+"""The order of results, and the cursors that mark a place in it."""
+
+import base64
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Annotated, Any, Self
+from uuid import UUID
+
+import msgspec
+from django.db.models import F, Q, Value
+from django.db.models.lookups import IsNull
+
+from jobs.errors import InvalidInput
+from jobs.searching.fields import Table
+from search.errors import shown
+from search.fields import Field
+from search.sql import Sql
+
+_Text = Annotated[str, msgspec.Meta(pattern="^[^\x00]*$")]
+_Number = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
+_KEY_TYPES: dict[str, Any] = {"date": datetime, "number": _Number, "id": UUID, "text": _Text, "choice": _Text}
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    """By one field with unset values last, then by id in the same direction."""
+
+    name: str
+    field: Field
+    descending: bool
+
+    @classmethod
+    def of(cls, table: Table, name: str, descending: bool) -> Self:
+        field = table.fields.named.get(name.lower())
+        if field is None:
+            raise InvalidInput(f"Cannot sort by {shown(name)}. Use one of {', '.join(table.fields.named)}.")
+        return cls(name.lower(), field, descending)
+
+    @property
+    def key(self) -> Any:
+        return F(self.field.sort) if isinstance(self.field.sort, str) else self.field.sort
+
+    def sql(self) -> str:
+        direction = "DESC" if self.descending else "ASC"
+        # Naming NULLS LAST where nothing is unset would put the indexes out of use.
+        return f"ORDER BY sort_key {direction}{' NULLS LAST' * self.field.nullable}, row_id {direction}"
+
+    def cursor(self, id: UUID, key: Any) -> str:
+        return base64.urlsafe_b64encode(msgspec.json.encode([self.name, self.descending, key, id])).decode()
+
+    def after(self, cursor: str) -> Q:
+        """The rows that follow the one for which `cursor` was made."""
+        shape: Any = tuple[str, bool, _KEY_TYPES[self.field.kind] | None, UUID]  # type: ignore[valid-type]
+        try:
+            name, descending, key, id = msgspec.json.decode(base64.urlsafe_b64decode(cursor), type=shape)
+            if isinstance(key, datetime):
+                key = key.astimezone(UTC) if key.tzinfo else key.replace(tzinfo=UTC)
+        except (ValueError, OverflowError, msgspec.DecodeError):
+            name = descending = None
+        if (name, descending) != (self.name, self.descending):
+            raise InvalidInput("The cursor is not one that this search gave. Start again without it.")
+        unset = Q(IsNull(self.key, True))
+        if key is None:
+            return unset & Q(("id__lt" if self.descending else "id__gt", id))
+        sign = "<" if self.descending else ">"
+        beyond = Q(Sql(f"({{0}}, {{1}}) {sign} ({{2}}, {{3}})", self.key, "id", Value(key), Value(id)))
+        return beyond | unset if self.field.nullable else beyond

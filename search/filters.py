@@ -1,0 +1,124 @@
+"""Conditions as ORM filters, in the two shapes that suit the two ways of finding rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import ExpressionWrapper, Model, Q
+
+from search.conditions import (
+    EVERYTHING,
+    NOTHING,
+    AllOf,
+    AnyOf,
+    Condition,
+    OneOf,
+    Packed,
+    Where,
+    all_of,
+    any_of,
+    conjuncts,
+    leaves,
+)
+from search.sql import BOOLEAN, TEXT, Sql
+
+# SQLite nests a flat list of terms, and refuses more than 1,000 levels.
+_WIDEST = 24
+_MOST_UNITED = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Filters:
+    """For `model`, whose `key` names a row of `side`, which holds packed entries in `column`."""
+
+    model: type[Model]
+    key: str
+    side: type[Model]
+    column: str
+
+    def row_by_row(self, condition: Condition) -> Q:
+        """Looks up the text of each row in turn: for testing a few rows that are already in order."""
+        if condition == NOTHING:
+            return Q(pk__in=[])
+        match condition:
+            case Where():
+                return condition.q
+            case OneOf():
+                return condition.to_q(condition.values)
+            case AllOf() | AnyOf() if not _is_packed(condition):
+                return _combine(condition, _with_text_merged(condition), self.row_by_row)
+        if _holds_without_text(condition):
+            return self._on_side("NOT EXISTS (SELECT 1 FROM {side} WHERE {id} = {0} AND {1})", ~condition)
+        return self._on_side("COALESCE((SELECT {1} FROM {side} WHERE {id} = {0}), FALSE)", condition)
+
+    def as_a_set(self, condition: Condition, *, unite: bool = True) -> Q:
+        """Starts from the index of the text: for finding or counting every match."""
+        parts = _with_text_merged(AllOf(conjuncts(condition)))
+        return _combine(EVERYTHING, parts, lambda part: self._conjunct(part, unite))
+
+    def _conjunct(self, part: Condition, unite: bool) -> Q:
+        if _is_packed(part) and not _holds_without_text(part):
+            return self._on_side("{0} IN (SELECT {id} FROM {side} WHERE {1})", part)
+        if unite and isinstance(part, AnyOf) and has_text(part) and not _is_packed(part):
+            # No index serves an OR across two tables, but each side of a UNION has its own.
+            plain = any_of(option for option in part.parts if not has_text(option))
+            options = [option for option in _with_text_merged(part) if has_text(option)]
+            if len(options) < _MOST_UNITED:
+                first, *rest = (
+                    self.model._base_manager.filter(self.as_a_set(option, unite=False)).values("pk")
+                    for option in [*options, plain]
+                )
+                return Q(pk__in=first.union(*rest, all=True))
+        return self.row_by_row(part)
+
+    def _on_side(self, template: str, condition: Condition) -> Q:
+        """One subquery for any number of text terms, which lets the database combine them in the index."""
+        meta: Any = self.side._meta
+        text = Sql(f'side."{self.column}"', output=TEXT)
+
+        def test(part: Condition) -> Q:
+            if isinstance(part, Packed):
+                return Q(part.like.on(text), _negated=part.negated)
+            assert isinstance(part, AllOf | AnyOf)
+            return _combine(part, list(part.parts), test)
+
+        sql = template.replace("{side}", f'"{meta.db_table}" side').replace(
+            "{id}", f'side."{meta.pk.column}"'
+        )
+        return Q(Sql(sql, self.key, ExpressionWrapper(test(condition), BOOLEAN)))
+
+
+def has_text(condition: Condition) -> bool:
+    return any(isinstance(leaf, Packed) for leaf in leaves(condition))
+
+
+def _is_packed(condition: Condition) -> bool:
+    return {type(leaf) for leaf in leaves(condition)} == {Packed}
+
+
+def _holds_without_text(condition: Condition) -> bool:
+    if isinstance(condition, AllOf | AnyOf):
+        return (all if isinstance(condition, AllOf) else any)(map(_holds_without_text, condition.parts))
+    return isinstance(condition, Packed) and condition.negated
+
+
+def _with_text_merged(junction: AllOf | AnyOf) -> list[Condition]:
+    """The parts, with all that are only about text as one, and last because it costs most."""
+    parts = [part for part in junction.parts if not _is_packed(part)]
+    if text := [part for part in junction.parts if _is_packed(part)]:
+        parts.append(all_of(text) if isinstance(junction, AllOf) else any_of(text))
+    return parts
+
+
+def _depth(condition: Condition) -> int:
+    return 1 + max(map(_depth, condition.parts), default=0) if isinstance(condition, AllOf | AnyOf) else 0
+
+
+def _combine(junction: AllOf | AnyOf, parts: list[Condition], to_q: Callable[[Condition], Q]) -> Q:
+    connector = Q.AND if isinstance(junction, AllOf) else Q.OR
+    # SQLite's parser has a stack of 100, and a parenthesis takes least of it when nothing comes before.
+    children: list[Any] = [to_q(part) for part in sorted(parts, key=lambda part: -(_depth(part) // 2))]
+    while len(children) > _WIDEST:
+        groups = (children[start : start + _WIDEST] for start in range(0, len(children), _WIDEST))
+        children = [ExpressionWrapper(Q(*group, _connector=connector), BOOLEAN) for group in groups]
+    return Q(*children, _connector=connector)

@@ -1,0 +1,78 @@
+"""The few SQL expressions that the ORM lacks, each giving one answer on SQLite and PostgreSQL."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import BooleanField, Func, TextField, Value
+
+_ARGUMENT = re.compile(r"\{(\d)\}")
+# SQLite refuses a LIKE pattern of more than 50,000 bytes.
+_LONGEST_LIKE = 10_000
+BOOLEAN: Any = BooleanField()
+TEXT: Any = TextField()
+
+
+class Sql(Func):
+    """A template in which {0}, {1}… stand for the expressions, with another for SQLite if need be."""
+
+    def __init__(self, template: str, *expressions: Any, sqlite: str = "", output: Any = BOOLEAN) -> None:
+        super().__init__(*expressions, output_field=output)
+        self.templates = {"postgresql": template, "sqlite": sqlite or template}
+
+    def as_sql(self, compiler: Any, connection: Any, *_: Any, **__: Any) -> Any:
+        template = self.templates[connection.vendor]
+        used = _ARGUMENT.findall(template)
+        parts = {number: compiler.compile(self.source_expressions[int(number)]) for number in set(used)}
+        sql = _ARGUMENT.sub(lambda argument: parts[argument[1]][0], template)
+        return f"({sql})", tuple(param for number in used for param in parts[number][1])
+
+
+@dataclass(frozen=True, slots=True)
+class Like:
+    """A LIKE pattern, and the regular expression that settles the matter if LIKE is too lenient."""
+
+    pattern: str
+    python_regex: str
+    postgresql_regex: str | None = None
+
+    def on(self, text: Any) -> Sql:
+        postgresql, sqlite = "{0} LIKE {1}", r"{0} LIKE {1} ESCAPE '\'"
+        values = [self.pattern]
+        if self.postgresql_regex:
+            postgresql, sqlite = postgresql + " AND {0} ~ {3}", sqlite + " AND {0} REGEXP {2}"
+            values += [self.python_regex, self.postgresql_regex]
+        elif len(self.pattern) > _LONGEST_LIKE:
+            sqlite = "{0} REGEXP {2}"
+            values.append(self.python_regex)
+        return Sql(postgresql, text, *(Value(value, TEXT) for value in values), sqlite=sqlite)
+
+
+def uuid_text(column: str) -> Sql:
+    """A UUID with its hyphens, which SQLite does not store."""
+    groups = ((1, 8), (9, 4), (13, 4), (17, 4), (21, 12))
+    hyphenated = " || '-' || ".join(f"SUBSTR({{0}}, {start}, {length})" for start, length in groups)
+    return Sql("{0}::text", column, sqlite=hyphenated, output=TEXT)
+
+
+def between(text: Any, start: str, end: str) -> Sql:
+    """What stands between the first `start` and the next `end`, or NULL if nothing does."""
+    after = "SUBSTR({0}, NULLIF(INSTR({0}, {1}), 0) + 1)"
+    return Sql(
+        "NULLIF(SPLIT_PART(SPLIT_PART({0}, {1}, 2), {2}, 1), '')",
+        text,
+        Value(start),
+        Value(end),
+        sqlite=f"NULLIF(SUBSTR({after}, 1, INSTR({after}, {{2}}) - 1), '')",
+        output=TEXT,
+    )
+
+
+def text_order(text: Any) -> Sql:
+    """A sort key: the start of the text, by code point whatever the database's locale."""
+    return Sql(
+        "LOWER(LEFT(NULLIF({0}, ''), 512) COLLATE \"C\")",
+        text,
+        sqlite="LOWER(SUBSTR(NULLIF({0}, ''), 1, 512))",
+        output=TEXT,
+    )
