@@ -1,0 +1,6 @@
+"""The one JSON form of jobs and work items, for the API, the commands and exports."""
+
+from jobs.records.reading import detail, jobs, plain, work_items
+from jobs.records.shapes import JobDetail, JobRecord, WorkItemRecord
+
+__all__ = ["JobDetail", "JobRecord", "WorkItemRecord", "detail", "jobs", "plain", "work_items"]

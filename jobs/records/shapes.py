@@ -1,0 +1,119 @@
+"""The keys of each record, in order. A `Raw` value is stored JSON, passed on without being parsed."""
+
+from datetime import datetime
+from typing import Annotated, Any
+from uuid import UUID
+
+from msgspec import UNSET, Meta, Raw, Struct, UnsetType
+
+from jobs.states import JOB_STATES, WORK_ITEM_STATES
+
+
+def described(**schema: Any) -> Meta:
+    """What the OpenAPI schema should say of a value, beyond its type."""
+    return Meta(extra_json_schema=schema)
+
+
+RawList = Annotated[Raw, described(type="array")]
+RawObject = Annotated[Raw, described(type="object")]
+
+
+class JobRecord(Struct, tag_field="type", tag="job", gc=False):
+    organization_id: str | None
+    pipeline_id: str | None
+    step_id: str | None
+    job_id: UUID
+    state: Annotated[str, described(enum=list(JOB_STATES))]
+    job_name: str
+    data_source: str | None
+    job_type: Annotated[str, described(enum=["oneTime", "periodic"])]
+    priority: Annotated[str, described(enum=["high", "normal", "low"])]
+    label: str | None
+    preferred_start_time: datetime
+    query_from: datetime | None
+    query_to: datetime | None
+    query: Raw
+    query_start_offset: int
+    start_time_offset: int
+    max_documents: int | None
+    created: datetime
+    updated: datetime
+    schedule_time: datetime | None
+    document_count: int
+    tags: Annotated[Raw, described(type="array", items={"type": "string"})]
+    queue: str
+    handler: str
+    priority_value: int
+    attempts: int
+    max_attempts: int
+    started: datetime | None
+    finished: datetime | None
+    error: str | None
+    schedule: str | None
+    timezone: str | None
+    unique_key: str | None
+
+
+class WorkItemRecord(Struct, tag_field="type", tag="work_item", gc=False):
+    organization_id: str | None
+    pipeline_id: str | None
+    step_id: str | None
+    work_item_id: UUID
+    job_id: UUID
+    data_source: str | None
+    provider_task_id: str | None
+    parent_work_item_id: UUID | None
+    state: Annotated[str, described(enum=list(WORK_ITEM_STATES))]
+    preferred_start_time: datetime
+    document_count: int
+    max_documents: int | None
+    failure_count: int
+    created: datetime
+    updated: datetime
+    actioned: datetime | None
+    action_id: UUID | None
+    query_from: datetime | None
+    query_to: datetime | None
+    query: Raw
+    label: str | None
+    execution: int
+    attempts: int
+    progress_done: int | None
+    progress_total: int | None
+    finished: datetime | None
+    error: str | None
+
+
+class AttemptRecord(Struct, gc=False):
+    """One run of a work item. `traceback` and `logs` are there for those who may see payloads."""
+
+    action_id: UUID | None
+    work_item_id: UUID
+    number: int
+    outcome: str
+    worker: str | None
+    started: datetime
+    finished: datetime | None
+    error: str | None
+    traceback: str | UnsetType | None = UNSET
+    logs: str | UnsetType | None = UNSET
+
+
+class HistoryRecord(Struct, gc=False):
+    """Who did what to a job, when, and through which interface."""
+
+    at: datetime
+    action: str
+    actor: str
+    interface: str
+    note: str | None
+
+
+class JobDetail(JobRecord, tag="job"):
+    """`args`, `kwargs` and `result` are there for those who may see payloads. Lists are newest first."""
+
+    args: RawList | UnsetType = UNSET
+    kwargs: RawObject | UnsetType = UNSET
+    result: Raw | UnsetType = UNSET
+    attempt_history: list[AttemptRecord] | UnsetType = UNSET
+    history: list[HistoryRecord] | UnsetType = UNSET
