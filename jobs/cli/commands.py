@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
 
 from jobs import values
-from jobs.cli import guard, output
+from jobs.cli import guard
 from jobs.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -52,9 +52,7 @@ class Commands:
                 self._parser.print_help()
                 return
             if options["database_use"]:
-                guard.require_database()
-            if options["database_use"] == "write" and os.environ.get("DATABASE_URL", "").strip():
-                output.note(f"Using {guard.database_name()}.")
+                guard.require_database(to_change=options["database_use"] == "write")
             options["run"](Namespace(**options))
 
 

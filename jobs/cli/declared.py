@@ -1,6 +1,5 @@
 """`list` and `recurring`: what the code declares. Neither touches the database."""
 
-import sys
 from argparse import Namespace
 
 from jobs.cli import output
@@ -27,7 +26,7 @@ def list_schedules(options: Namespace) -> None:
     rows = [
         (each.name, each.schedule, each.target.name, each.timezone) for each in registry.recurring.values()
     ]
-    if sys.stdout.isatty():
+    if output.on_terminal():
         output.table(("name", "schedule", "job", "time zone"), rows, empty="No schedules are declared.")
     else:
         # Not `output.row`, which would quote "@daily" as it does a formula.

@@ -1,8 +1,7 @@
 """`enqueue`."""
 
 import sys
-from argparse import ArgumentTypeError, Namespace
-from datetime import UTC, datetime
+from argparse import Namespace
 from typing import Any
 
 import msgspec
@@ -16,21 +15,12 @@ from jobs.registry import registry
 # Room for arguments at their limit, however they are indented.
 MAX_INPUT = 16 * values.MAX_JSON_BYTES
 
-
-def moment(text: str) -> datetime:
-    try:
-        parsed = datetime.fromisoformat(text.strip().upper())
-    except ValueError:
-        raise ArgumentTypeError(f"must be a time such as 2025-03-19T15:30:00Z, not {text!r}") from None
-    return parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)
-
-
 # Each is passed to `using` under its own name.
 OPTIONS: dict[str, dict[str, Any]] = {
     "--queue": {"type": queue_name, "metavar": "NAME", "help": "instead of the job's own queue"},
     "--priority": {"help": "high, normal, low, or from -100 to 100"},
     "--delay": {"type": float, "metavar": "SECONDS", "help": "wait this long before running"},
-    "--run-at": {"type": moment, "metavar": "TIME", "help": "wait until then (ISO 8601; UTC by default)"},
+    "--run-at": {"metavar": "TIME", "help": "wait until then (ISO 8601; UTC by default)"},
     "--hold": {"dest": "ready", "action": "store_false", "help": "wait until promoted"},
     "--unique-key": {"metavar": "KEY", "help": "reuse an unfinished job that has this key"},
     "--label": {"help": "text to find the job by"},
@@ -57,9 +47,12 @@ def register(commands: Commands) -> None:
 
 
 def enqueue(options: Namespace) -> None:
-    registry.load()
+    from jobs.records import written
+
     handler = registry.get(options.name)
     chosen = {name: value for name in options.job_options if (value := getattr(options, name)) is not None}
+    if "run_at" in chosen:
+        chosen["run_at"] = written.moment("--run-at", chosen["run_at"])
     if "query" in chosen:
         chosen["query"] = _decode("--query", chosen["query"])
     text = sys.stdin.read(MAX_INPUT + 1) if options.arguments == "-" else options.arguments

@@ -10,6 +10,7 @@ from django.core.management import CommandError
 from django.db import Error, connection
 
 from jobs import terminal
+from jobs.cli import output
 from jobs.errors import BadDeclaration, JobsError
 
 
@@ -34,10 +35,12 @@ def clear_errors() -> Iterator[None]:
         raise CommandError("Interrupted.", returncode=130) from None
 
 
-def require_database() -> None:
+def require_database(to_change: bool = False) -> None:
     from jobs.engine.schema import require_current_schema
 
     require_current_schema()
+    if to_change and os.environ.get("DATABASE_URL", "").strip():
+        output.note(f"Using {database_name()}.")
 
 
 def database_name() -> str:

@@ -8,8 +8,9 @@ import msgspec
 
 from jobs import terminal
 
-# Columns that give way on a narrow terminal, and how much of each is worth a place in a table.
-ELASTIC = {"job": 80, "label": 60, "error": 200}
+
+def on_terminal() -> bool:
+    return sys.stdout.isatty()
 
 
 def say(text: str) -> None:
@@ -31,11 +32,13 @@ def row(*fields: object) -> None:
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str) -> None:
     """Aligned under its headings on a terminal; tab-separated and bare anywhere else."""
-    if not sys.stdout.isatty():
+    if not on_terminal():
         for fields in rows:
             row(*fields)
     elif rows := list(rows):
-        _draw(headings, rows)
+        from jobs.cli import drawing
+
+        drawing.table(headings, [[plain(field) for field in fields] for fields in rows])
     else:
         note(empty)
 
@@ -44,19 +47,3 @@ def plain(value: object) -> str:
     if isinstance(value, datetime):
         return value.astimezone(UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
     return "" if value is None else terminal.one_line(str(value))
-
-
-def _draw(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
-    grid = Table(box=None, pad_edge=False)
-    for heading in headings:
-        grid.add_column(heading.upper(), no_wrap=heading not in ELASTIC, overflow="fold")
-    for fields in rows:
-        cells = [Text(plain(field)) for field in fields]
-        for heading, cell in zip(headings, cells, strict=True):
-            cell.truncate(ELASTIC.get(heading, len(cell) * 2), overflow="ellipsis")
-        grid.add_row(*cells)
-    Console().print(grid)

@@ -2,20 +2,17 @@
 
 from argparse import Namespace
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from uuid import UUID
-
-from django.db.models.functions import Coalesce
 
 from jobs.cli import output
 from jobs.cli.commands import Commands, add_limit, add_queue_filter
-from jobs.models import Job
 from jobs.states import FAILED, SUCCEEDED
 
 if TYPE_CHECKING:
     from jobs.searching import Query
 
-FIELDS = {"job": "handler", "completed": Coalesce("finished", "updated")}
+KEYS = {"id": "job_id", "job": "handler"}
 
 
 def register(commands: Commands) -> None:
@@ -85,6 +82,11 @@ def _newest(state: str, options: Namespace) -> list[UUID]:
 
 
 def _print(ids: Sequence[UUID], columns: Sequence[str], empty: str) -> None:
-    fields: list[Any] = [FIELDS.get(column, column) for column in columns]
-    rows = {row[0]: row for row in Job.objects.filter(id__in=ids).live().values_list(*fields)}
-    output.table(columns, (rows[job_id] for job_id in ids if job_id in rows), empty)
+    from jobs import records
+
+    def cell(job: records.JobRecord, column: str) -> object:
+        if column == "completed":
+            return job.finished or job.updated  # an imported job may have no `finished`
+        return getattr(job, KEYS.get(column, column))
+
+    output.table(columns, [[cell(job, column) for column in columns] for job in records.jobs(ids)], empty)

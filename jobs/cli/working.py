@@ -3,14 +3,16 @@
 import sys
 from argparse import Namespace
 
-from jobs.cli import output
+from jobs.cli import guard, output
 from jobs.cli.commands import Commands, add_limit, queue_name, whole_number
+from jobs.errors import NoJobsRegistered
+from jobs.registry import registry
 
 MAX_PROCESSES = 256
 
 
 def register(commands: Commands) -> None:
-    parser = commands.add("work", "run a worker in the foreground", work, database="write")
+    parser = commands.add("work", "run a worker in the foreground", work, database=None)
     parser.add_argument(
         "--queue", type=queue_name, action="append", metavar="NAME", help="repeatable (default: every queue)"
     )
@@ -32,6 +34,10 @@ def register(commands: Commands) -> None:
 def work(options: Namespace) -> None:
     from jobs.worker import pool
 
+    registry.load()
+    if not registry.handlers and not registry.finders:
+        raise NoJobsRegistered
+    guard.require_database(to_change=True)
     if status := pool.work(options.queue, options.processes, options.burst):
         sys.exit(status)
 

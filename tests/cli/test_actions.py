@@ -1,0 +1,131 @@
+import uuid
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from jobs.engine import queues
+from jobs.engine.claim import Claimer
+from jobs.models import Job
+from jobs.testing import run_jobs
+from tests.cli.handlers import add
+
+
+def claim():
+    assert Claimer("test", None, {"cli_add": None}).claim(lambda handler: 1)
+
+
+def test_retry_resets_a_failed_job_and_records_who_did_it(cli, failed_job):
+    job = failed_job()
+    assert cli("retry", job.id) == (0, f"retried {job.id}\n", "")
+    job = Job.objects.get(id=job.id)
+    assert (job.state, job.attempts, job.error, job.finished) == ("ready", 0, None, None)
+    assert job.history.get(action="retry").interface == "command"
+
+
+def test_a_discarded_job_does_not_run_until_it_is_retried(cli):
+    job = add.enqueue(1)
+    assert cli("discard", f" {str(job.id).upper()} ").out == f"discarded {job.id}\n"
+    assert run_jobs() == 0
+    cli("retry", job.id)
+    assert run_jobs() == 1
+
+
+@pytest.mark.parametrize("action", ["retry", "discard"])
+def test_retry_and_discard_refuse_a_running_job(cli, action):
+    job = add.enqueue(1)
+    claim()
+    result = cli(action, job.id)
+    assert (result.status, result.out) == (1, "")
+    assert "it is running" in result.err
+    assert job.state == "running"
+
+
+@pytest.mark.parametrize(("action", "state"), [("fail", "failed"), ("move-to-wait", "ready")])
+def test_a_running_job_can_be_stopped(cli, action, state):
+    job = add.enqueue(1)
+    claim()
+    assert cli(action, job.id).status == 0
+    assert job.state == state
+
+
+def test_a_job_can_be_taken_through_its_life(cli):
+    job = add.using(ready=False).enqueue(1)
+    assert cli("promote", job.id).out == f"promoted {job.id}\n"
+    run_jobs()
+    for action, state in [("requeue", "ready"), ("cancel", "cancelled"), ("delete", "deleted")]:
+        assert cli(action, job.id).status == 0
+        assert job.state == state
+
+
+def test_a_periodic_job_can_be_switched_off_and_on(cli):
+    job = add.using(schedule="0 3 1 1 *").enqueue(1)
+    for action, state in [("disable", "disabled"), ("enable", "scheduled")]:
+        assert cli(action, job.id).out == f"{action}d {job.id}\n"
+        assert job.state == state
+
+
+def test_each_of_several_ids_is_answered(cli, failed_job):
+    failed, ready, unknown = failed_job(), add.enqueue(1), uuid.uuid4()
+    result = cli("retry", ready.id, failed.id, unknown, failed.id)
+    assert (result.status, result.out) == (1, f"retried {failed.id}\n")
+    assert str(ready.id) in result.err
+    assert f"No job has the id {unknown}" in result.err
+
+
+def test_one_malformed_id_changes_nothing(cli, failed_job):
+    job = failed_job()
+    result = cli("retry", job.id, "12345")
+    assert result.status == 1
+    assert "'12345' is not a job id" in result.err
+    assert job.state == "failed"
+
+
+@pytest.mark.parametrize("arguments", [[], [uuid.uuid4(), "--query", "label:x"], ["--yes"]])
+def test_an_action_takes_either_ids_or_a_query(cli, arguments):
+    assert cli("retry", *map(str, arguments)).status == 2
+
+
+def test_a_query_only_counts_until_it_is_confirmed(cli, failed_job):
+    wanted, other = failed_job(label="spring"), failed_job(label="autumn")
+    add.using(label="spring").enqueue(1)
+
+    counted = cli("retry", "--query", "label:spring")
+    assert counted[:2] == (0, "2 jobs match: 1 would be retried, 1 not eligible\n")
+    assert "--yes" in counted.err
+    assert wanted.state == "failed"
+
+    assert cli("retry", "--query", "label:spring", "--yes").out == "retried 1 jobs, 1 not eligible\n"
+    assert (wanted.state, other.state) == ("ready", "failed")
+
+
+@pytest.mark.parametrize("query", ["", "state:failed queue:other", "a OR b AND state:failed", "stat:failed"])
+def test_a_doubtful_query_acts_on_nothing(cli, failed_job, query):
+    job = failed_job()
+    assert cli("cancel", "--query", query, "--yes")[:2] == (1, "")
+    assert job.state == "failed"
+
+
+def test_prune_takes_one_bounded_batch_past_retention(cli, completed_job, failed_job):
+    for _ in range(3):
+        completed_job()
+    kept = failed_job()
+    assert cli("prune").out == "pruned 0 jobs\n"
+    then = timezone.now() - timedelta(days=8)
+    Job.objects.update(created=then, updated=then, finished=then)
+    assert [cli("prune", "--limit", 2).out for _ in range(2)] == ["pruned 2 jobs\n", "pruned 1 jobs\n"]
+    assert Job.objects.get().id == kept.id
+
+
+def test_pause_holds_a_queue_until_resume(cli):
+    add.enqueue(1)
+    assert cli("pause", "cli_sums") == (0, "paused cli_sums\n", "")
+    assert run_jobs() == 0
+    assert cli("resume", "cli_sums") == (0, "resumed cli_sums\n", "")
+    assert run_jobs() == 1
+
+
+def test_a_misspelt_queue_does_not_pass_unnoticed(cli):
+    assert "no job uses the queue cli_sumz" in cli("pause", "cli_sumz").err
+    assert "was not paused" in cli("resume", "cli_sums").err
+    assert list(queues.paused()) == ["cli_sumz"]

@@ -1,0 +1,61 @@
+import pytest
+from django.core.checks import run_checks
+from django.db import connection
+from django.urls import include, path
+
+from jobs import checks
+from jobs.worker.rq import Worker
+from tests.cli import handlers
+
+urlpatterns = []
+
+
+class OwnWorker(Worker):
+    pass
+
+
+def problems(**options):
+    return {message.id: f"{message.msg} {message.hint}" for message in run_checks(**options)}
+
+
+def test_the_ready_made_site_lacks_nothing(db):
+    assert problems(databases=["default"]) == {}
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "code", "mention"),
+    [
+        ("JOBS_LEASE_SECONDS", 0, "jobs.E001", "JOBS_LEASE_SECONDS"),
+        ("JOBS_KEEP_COMPLETED_DAYS", "7", "jobs.E001", "JOBS_KEEP_COMPLETED_DAYS"),
+        ("JOBS_KEEP_FAILED_DAYS", float("nan"), "jobs.E001", "JOBS_KEEP_FAILED_DAYS"),
+        ("JOBS_AUTO_PRUNE", "false", "jobs.E001", "JOBS_AUTO_PRUNE"),
+        ("JOBS_MODULES", [handlers], "jobs.E001", "JOBS_MODULES"),
+        ("USE_TZ", False, "jobs.E004", "USE_TZ"),
+        ("RQ", {}, "jobs.E006", "jobs.worker.rq.Worker"),
+        ("RQ", {"WORKER_CLASS": "rq.SimpleWorker"}, "jobs.E006", "jobs.worker.rq.Worker"),
+        ("JOBS_MODULES", ["no_such_module"], "jobs.E007", "no_such_module"),
+        ("ROOT_URLCONF", __name__, "jobs.W001", 'include("jobs.urls")'),
+        ("RQ_QUEUES", {"default": {"URL": "redis://127.0.0.1"}}, "jobs.W003", "RQ_QUEUES"),
+    ],
+)
+def test_what_is_wrong_is_named(settings, name, value, code, mention):
+    setattr(settings, name, value)
+    assert mention in problems()[code]
+
+
+def test_a_subclass_of_our_worker_will_do(settings):
+    settings.RQ = {"WORKER_CLASS": OwnWorker}
+    assert problems() == {}
+
+
+def test_the_urls_may_sit_under_any_prefix(settings, monkeypatch):
+    monkeypatch.setitem(globals(), "urlpatterns", [path("a/", include([path("b/", include("jobs.urls"))]))])
+    settings.ROOT_URLCONF = __name__
+    assert checks.check_urls() == []
+
+
+def test_an_unsupported_database_is_named(monkeypatch):
+    monkeypatch.setattr(connection, "get_database_version", lambda: (3, 0))
+    assert "or later" in checks.check_database(databases=["default"])[0].msg
+    monkeypatch.setattr(connection, "vendor", "mysql")
+    assert "PostgreSQL or SQLite" in problems(tags=[checks.QUICK])["jobs.E002"]
