@@ -64,6 +64,10 @@ class Registry:
         hint = f"Did you mean {nearest[0]!r}?" if nearest else "`jobs list` shows the registered ones."
         raise InvalidInput(f"No job is registered as {values.shown(name)}. {hint}")
 
+    def limits(self) -> dict[str, int | None]:
+        """Each handler's concurrency."""
+        return {name: handler.concurrency for name, handler in self.handlers.items()}
+
     def queues(self) -> list[str]:
         self.load()
         return sorted({handler.queue for handler in self.handlers.values()})

@@ -24,8 +24,7 @@ def run_jobs(queues: Collection[str] | None = None, *, delayed: bool = False, li
     with capturing(logs.append):
         schedules.fire_ticks(registry.recurring)
         while ran < limit:
-            limits = {name: handler.concurrency for name, handler in registry.handlers.items()}
-            if batch := Claimer("inline", queues, limits).claim(lambda handler: 1):
+            if batch := Claimer("inline", queues, registry.limits()).claim(lambda handler: 1):
                 [work] = batch.work
                 logs.clear()
                 outcome = run_attempt(

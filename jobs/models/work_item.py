@@ -20,8 +20,8 @@ COME_DUE = Q(stored_state=SCHEDULED, due__lte=DatabaseNow())
 class WorkItemQuerySet(models.QuerySet["WorkItem"]):
     def live(self) -> Self:
         """Annotate `state` as it is at this moment."""
-        state = Case(When(LEASE_EXPIRED | COME_DUE, then=Value(READY)), default=F("stored_state"))
-        return self.annotate(state=state)
+        lapsed = When(LEASE_EXPIRED | COME_DUE, then=Value(READY))
+        return self.annotate(state=Case(lapsed, default=F("stored_state"), output_field=models.TextField()))
 
 
 class WorkItem(models.Model):

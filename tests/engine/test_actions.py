@@ -1,0 +1,107 @@
+from uuid import uuid4
+
+import pytest
+
+from jobs import job
+from jobs.engine import operate
+from jobs.engine.attempts import attempts_of
+from jobs.engine.operate import act, act_on_ids, act_on_matches
+from jobs.errors import InvalidInput, NotFound, Refused
+from jobs.models import Attempt, Job, JobText, WorkItem
+from jobs.testing import run_jobs
+from tests.engine.helpers import OPERATOR, claim, fresh
+
+pytestmark = pytest.mark.django_db
+
+
+@pytest.fixture
+def broken():
+    def handler(secret=None):
+        raise ValueError(f"hidden {secret}")
+
+    return job(name="broken", max_attempts=1)(handler)
+
+
+def test_retry_resets_the_job_keeps_its_attempts_and_is_recorded(broken):
+    made = broken.enqueue()
+    run_jobs()
+    act("retry", made.id, OPERATOR)
+    seen = fresh(made)
+    assert (seen.state, seen.attempts, seen.error, seen.started, seen.finished) == (
+        "ready",
+        0,
+        None,
+        None,
+        None,
+    )
+    assert len(attempts_of(made.id)) == 1
+    entry = made.history.get()
+    assert (entry.action, entry.actor, entry.interface, entry.at) == (
+        "retry",
+        "operator",
+        "python",
+        seen.updated,
+    )
+
+
+def test_a_refusal_says_why_and_changes_nothing(broken):
+    made = broken.enqueue()
+    before = Job.objects.values().get()
+    with pytest.raises(Refused, match="it is ready; only a failed or discarded job can be retried"):
+        act("retry", made.id, OPERATOR)
+    with pytest.raises(NotFound):
+        act("retry", uuid4(), OPERATOR)
+    with pytest.raises(InvalidInput, match="not a job id"):
+        act("retry", "17", OPERATOR)
+    with pytest.raises(InvalidInput, match="not an action"):
+        act("explode", made.id, OPERATOR)
+    assert (Job.objects.values().get(), made.history.count()) == (before, 0)
+
+
+def test_failing_a_running_job_keeps_its_start_and_attempt(broken):
+    made = broken.enqueue()
+    batch = claim()
+    act("fail", made.id, OPERATOR)
+    seen = fresh(made)
+    assert (seen.state, seen.attempts, seen.started) == ("failed", 1, batch.claimed)
+
+
+def test_delete_erases_every_payload_and_keeps_the_label(broken):
+    made = broken.using(query={"q": "hidden"}, label="kept").enqueue("hidden")
+    run_jobs()
+    act("delete", made.id, OPERATOR)
+    rows = [str(list(model.objects.values())) for model in (Job, WorkItem, Attempt, JobText)]
+    assert not any("hidden" in text for text in rows)
+    assert "kept" in rows[-1]
+
+
+def test_a_job_that_changed_since_it_was_shown_is_not_eligible(broken):
+    moved, unmoved = broken.enqueue_many([(), ()])
+    claim()
+    report = act_on_ids(
+        "cancel", [moved.id, unmoved.id], OPERATOR, shown={moved.id: "ready", unmoved.id: "ready"}
+    )
+    assert (report.done, report.reasons) == (1, {moved.id: "it was ready and is now running"})
+
+
+def test_of_two_ended_twins_only_one_is_revived(broken):
+    twins = []
+    for _ in range(2):
+        twins.append(broken.using(unique_key="k").enqueue().id)
+        run_jobs()
+    report = act_on_ids("retry", twins, OPERATOR)
+    assert (report.done, list(report.reasons)) == (1, twins[1:])
+
+
+def test_an_action_on_matches_covers_those_at_its_start_and_can_be_repeated(broken, monkeypatch):
+    monkeypatch.setattr(operate, "JOBS_PER_TRANSACTION", 2)
+    broken.enqueue_many([()] * 5)
+    ready = Job.objects.filter(Job.state_q(["ready"]))
+    assert list(act_on_matches("discard", ready, OPERATOR, dry_run=True))[-1].done == 5
+    interrupted = act_on_matches("discard", ready, OPERATOR)
+    assert [next(interrupted).done, next(interrupted).done] == [0, 2]
+    interrupted.close()
+    repeated = act_on_matches("discard", ready, OPERATOR)
+    assert next(repeated).total == 3
+    latecomer = broken.enqueue()
+    assert (list(repeated)[-1].done, latecomer.state) == (3, "ready")

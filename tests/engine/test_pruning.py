@@ -1,0 +1,70 @@
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from jobs import job
+from jobs.engine import counts
+from jobs.engine.operate import act
+from jobs.engine.prune import prune
+from jobs.errors import InvalidInput
+from jobs.models import Attempt, History, Job, JobText, Tally, WorkItem
+from jobs.testing import run_jobs
+from tests.engine.helpers import OPERATOR, assert_counts_are_exact
+
+pytestmark = pytest.mark.django_db
+
+
+@pytest.fixture
+def divide():
+    return job(name="divide", max_attempts=1)(lambda by=1: 1 / by).using(label="sums")
+
+
+def in_days(days):
+    return (datetime.now(UTC) + timedelta(days=days)).isoformat()
+
+
+def test_each_ended_state_is_kept_for_its_retention_then_goes_whole(divide, clock):
+    divide.enqueue_many([(1,), (1,), (0,)])
+    run_jobs()
+    act("discard", divide.enqueue().id, OPERATOR)
+    act("cancel", divide.enqueue().id, OPERATOR)
+    waiting = divide.enqueue()
+    for days, pruned in [(6.9, 0), (7.1, 2), (29.9, 0), (30.1, 3)]:
+        clock(in_days(days))
+        assert prune() == pruned
+    for model in (WorkItem, JobText):
+        assert [row.job_id for row in model.objects.all()] == [waiting.id]
+    assert (Job.objects.count(), Attempt.objects.count(), History.objects.count()) == (1, 0, 0)
+    assert counts.lifetime() == (2, 1)
+    assert_counts_are_exact()
+
+
+def test_zero_retention_prunes_one_bounded_batch_at_a_time(divide, settings):
+    settings.JOBS_KEEP_COMPLETED_DAYS = 0
+    divide.enqueue_many([(1,)] * 5)
+    run_jobs()
+    assert [prune(2) for _ in range(4)] == [2, 2, 1, 0]
+    with pytest.raises(InvalidInput, match="limit"):
+        prune(10_001)
+
+
+def test_a_periodic_job_loses_its_old_executions_and_keeps_the_latest(divide, clock):
+    made = divide.using(schedule="@yearly").enqueue()
+    for _ in range(3):
+        act("promote", made.id, OPERATOR)
+        run_jobs()
+    assert prune() == 0
+    clock(in_days(8))
+    assert (prune(), [item.execution for item in made.work_items.all()]) == (2, [3])
+
+
+def test_folding_keeps_every_count_in_fewer_rows(divide):
+    for by in (1, 1, 0, 0, 1):
+        divide.enqueue(by)
+        run_jobs()
+    since = datetime.now(UTC) - timedelta(hours=1)
+    before = counts.by_queue(), counts.lifetime(), counts.failure_groups(), counts.throughput(since)
+    counts.fold()
+    assert (counts.by_queue(), counts.lifetime(), counts.failure_groups(), counts.throughput(since)) == before
+    assert Tally.objects.count() == 4
+    assert before[2] == [("divide", "ZeroDivisionError: division by zero", 2)]
