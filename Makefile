@@ -14,6 +14,7 @@ chaos: system-packages $(VENV)/.test
 	@$(VENV)/bin/python -m chaos $(ARGS)
 
 bench: system-packages $(VENV)/.test
+	$(VENV)/bin/python -m pip install --quiet --constraint requirements.txt --editable ".[bench]"
 	@$(VENV)/bin/python -m benchmarks $(ARGS)
 
 # Rewrites requirements.txt after a change to pyproject.toml. Needs uv.

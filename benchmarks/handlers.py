@@ -1,0 +1,19 @@
+import time
+
+from jobs import current, job
+
+
+@job(name="noop")
+def noop():
+    pass
+
+
+@job(name="nap")
+def nap(seconds):
+    time.sleep(seconds)
+
+
+@job(name="fan_out")
+def fan_out(children):
+    for _ in range(children):
+        current().spawn(0)
