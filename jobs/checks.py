@@ -6,13 +6,14 @@ from typing import Any
 from django.apps import apps
 from django.conf import settings
 from django.core.checks import CheckMessage, Error, Tags, Warning, register
-from django.db import connection
+from django.db import DEFAULT_DB_ALIAS, connection, router
 from django.urls import URLResolver, get_resolver
 from django.utils.module_loading import import_string
 
 from jobs import values
 from jobs.conf import setting
 from jobs.errors import BadDeclaration
+from jobs.models import Job
 from jobs.registry import registry
 
 # The checks with this tag import nothing heavy, so every `jobs` command runs them.
@@ -34,7 +35,7 @@ def check_settings(**kwargs: Any) -> list[CheckMessage]:
 
 @register(Tags.compatibility)
 def check_project(**kwargs: Any) -> list[CheckMessage]:
-    return [*_worker_class(), *_declarations()] if _modules_are_names() else []
+    return [*_worker_class(), *_declarations(), *_explorer_apps()] if _modules_are_names() else []
 
 
 @register(Tags.urls)
@@ -42,7 +43,11 @@ def check_urls(**kwargs: Any) -> list[CheckMessage]:
     if not getattr(settings, "ROOT_URLCONF", None) or _includes_ours(get_resolver()):
         return []
     hint = 'Add path("", include("jobs.urls")) to urlpatterns, under any prefix.'
-    return [Warning("The URLs of jobs are not included, so its API cannot be reached.", hint, id="jobs.W001")]
+    return [
+        Warning(
+            "The URLs of jobs are not included, so there is no explorer and no API.", hint, id="jobs.W001"
+        )
+    ]
 
 
 def _own_settings() -> Messages:
@@ -68,6 +73,24 @@ def _database() -> Messages:
     if connection.vendor not in ("sqlite", "postgresql"):
         message = f"jobs needs PostgreSQL or SQLite as the default database, not {connection.display_name}."
         yield Error(message, id="jobs.E002")
+    if {router.db_for_read(Job), router.db_for_write(Job)} != {DEFAULT_DB_ALIAS}:
+        message = "DATABASE_ROUTERS must send the app 'jobs' to the default database, for reading too."
+        yield Error(message, id="jobs.E008")
+
+
+@register(Tags.compatibility, deploy=True)
+def check_sqlite(**kwargs: Any) -> list[CheckMessage]:
+    options = connection.settings_dict["OPTIONS"]
+    readers_pass = "journal_mode=wal" in options.get("init_command", "").lower().replace(" ", "")
+    writers_wait = str(options.get("transaction_mode")).upper() in ("IMMEDIATE", "EXCLUSIVE")
+    if connection.vendor != "sqlite" or (readers_pass and writers_wait):
+        return []
+    hint = (
+        'Set its OPTIONS to {"init_command": "PRAGMA journal_mode=WAL", '
+        '"transaction_mode": "IMMEDIATE", "timeout": 20}.'
+    )
+    message = 'Beside a busy worker, your own SQLite transactions can fail with "database is locked".'
+    return [Warning(message, hint, id="jobs.W004")]
 
 
 @register(Tags.database)
@@ -86,6 +109,12 @@ def _django() -> Messages:
     for app in ("django.contrib.auth", "django.contrib.contenttypes"):
         if not apps.is_installed(app):
             yield Error(f"jobs needs {app!r} in INSTALLED_APPS.", id="jobs.E005")
+
+
+def _explorer_apps() -> Messages:
+    for app in ("django.contrib.admin", "django.contrib.staticfiles"):
+        if not apps.is_installed(app):
+            yield Warning(f"The explorer needs {app!r} in INSTALLED_APPS.", id="jobs.W005")
 
 
 def _worker_class() -> Messages:

@@ -26,7 +26,12 @@ def receipt(chance: random.Random, currency: str, **options: Any) -> Job:
 
 def collection(chance: random.Random, **options: Any) -> Job:
     query = {"package": chance.choice(PACKAGES), "keywords": chance.sample(KEYWORDS, 2)}
-    source = {"query": query, "data_source": "python_docstrings", "pipeline_id": "docs", "step_id": "collect"}
+    source: dict[str, Any] = {
+        "query": query,
+        "data_source": "python_docstrings",
+        "pipeline_id": "docs",
+        "step_id": "collect",
+    }
     return tasks.collect_docstrings.using(**_description(chance) | source | options).enqueue()
 
 

@@ -1,4 +1,5 @@
 import pytest
+from django.apps import apps
 from django.core.checks import run_checks
 from django.db import connection
 from django.urls import include, path
@@ -12,6 +13,11 @@ urlpatterns = []
 
 class OwnWorker(Worker):
     pass
+
+
+class Replica:
+    def db_for_read(self, model, **hints):
+        return "replica"
 
 
 def problems(**options):
@@ -34,6 +40,7 @@ def test_the_ready_made_site_lacks_nothing(db):
         ("RQ", {}, "jobs.E006", "jobs.worker.rq.Worker"),
         ("RQ", {"WORKER_CLASS": "rq.SimpleWorker"}, "jobs.E006", "jobs.worker.rq.Worker"),
         ("JOBS_MODULES", ["no_such_module"], "jobs.E007", "no_such_module"),
+        ("DATABASE_ROUTERS", [Replica()], "jobs.E008", "default database"),
         ("ROOT_URLCONF", __name__, "jobs.W001", 'include("jobs.urls")'),
         ("RQ_QUEUES", {"default": {"URL": "redis://127.0.0.1"}}, "jobs.W003", "RQ_QUEUES"),
     ],
@@ -41,6 +48,20 @@ def test_the_ready_made_site_lacks_nothing(db):
 def test_what_is_wrong_is_named(settings, name, value, code, mention):
     setattr(settings, name, value)
     assert mention in problems()[code]
+
+
+@pytest.mark.parametrize(("app", "code"), [("contenttypes", "jobs.E005"), ("staticfiles", "jobs.W005")])
+def test_a_missing_app_is_named(monkeypatch, app, code):
+    monkeypatch.setattr(apps, "is_installed", lambda name: name != f"django.contrib.{app}")
+    found = {message.id: message.msg for message in checks.check_settings() + checks.check_project()}
+    assert app in found[code]
+
+
+@pytest.mark.sqlite
+def test_stock_sqlite_settings_get_advice_before_deployment(monkeypatch):
+    assert checks.check_sqlite() == []
+    monkeypatch.setitem(connection.settings_dict, "OPTIONS", {})
+    assert "IMMEDIATE" in problems(include_deployment_checks=True)["jobs.W004"]
 
 
 def test_a_subclass_of_our_worker_will_do(settings):

@@ -46,7 +46,8 @@ def test_two_first_starts_make_one_administrator_and_a_working_site(empty_site):
     server, url = start_twice(empty_site)
     assert "NoJobsRegistered" in server.log
     with log_in(url, server.log) as session:
-        assert "Jobs Explorer" in session.get(url).text
+        home = session.get(url)
+        assert (home.status_code, home.url) == (200, f"{url}/jobs")
         assert session.get(f"{url}/static/admin/css/base.css").status_code == 200
 
     for server in empty_site.processes:
