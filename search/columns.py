@@ -7,7 +7,7 @@ from uuid import UUID
 
 from django.db.models import Q
 
-from search.conditions import EVERYTHING, NOTHING, Condition, OneOf, Where
+from search.conditions import EVERYTHING, NOTHING, OTHERS, Condition, OneOf, Where
 from search.errors import BadValue, shown
 from search.fields import Context, Field, Range
 from search.patterns import ANY, ONE, Pattern, Value
@@ -70,10 +70,10 @@ class Id(Field):
         ends = [start + end[len(start) :] for end in (_LOWEST, _HIGHEST)]
         if not _UUID.fullmatch(ends[0]):
             return NOTHING
-        tests = Q((f"{self.column}__range", [UUID(end) for end in ends]))
-        return Where(
-            Q((f"{self.column}__isnull", False)) & tests & Q(_like(pattern).on(uuid_text(self.column)))
-        )
+        low, high = map(UUID, ends)
+        tests = [("isnull", False), ("gte", low), ("lte", high)]
+        in_range = Q(*((f"{self.column}__{lookup}", operand) for lookup, operand in tests))
+        return Where(in_range & Q(_like(pattern).on(uuid_text(self.column))))
 
 
 class Choice(Field):
@@ -113,9 +113,6 @@ class Choice(Field):
 class Name(Field):
     """A column with so few values that `known` can list them, and the matching can be done here."""
 
-    # Stands for the names that are not known yet, so that a negation takes them in.
-    OTHERS = ""
-
     def __init__(self, column: str, known: Callable[[Context], Iterable[str]], help: str = "") -> None:
         super().__init__(help, sort=text_order(column), nullable=False)
         self.column = column
@@ -130,11 +127,11 @@ class Name(Field):
         known = frozenset(self.known(context))
 
         def to_q(values: frozenset[str]) -> Q:
-            if self.OTHERS in values:
+            if OTHERS in values:
                 return ~Q((f"{self.column}__in", sorted(known - values)))
             return Q((f"{self.column}__in", sorted(values)))
 
-        choice = OneOf(self.column, frozenset(), known | {self.OTHERS}, to_q)
+        choice = OneOf(self.column, frozenset(), known | {OTHERS}, to_q)
         return choice.with_values(known.intersection(names))
 
     def suggestions(self, context: Context) -> Iterable[str]:

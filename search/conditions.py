@@ -11,6 +11,9 @@ from django.db.models import Q
 
 from search.sql import Like
 
+# Among the values of a OneOf, stands for all that are not known yet, so that a negation takes them in.
+OTHERS = ""
+
 
 @dataclass(frozen=True, slots=True)
 class Where:
@@ -35,6 +38,9 @@ class OneOf:
 
     def __invert__(self) -> "Condition":
         return self.with_values(self.possible - self.values)
+
+    def admits(self, value: str) -> bool:
+        return (value if value in self.possible else OTHERS) in self.values
 
     def with_values(self, values: frozenset[str]) -> "Condition":
         if not values:

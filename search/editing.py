@@ -9,7 +9,7 @@ from search.syntax import AND, Junction, Term
 def add_term(text: str, fields: Fields, name: str, value: str | None) -> str:
     """Narrow a query to the rows whose field has this very value, or none. Raises QueryError."""
     source = "null" if value is None else quote(value)
-    term = Term(name, Value(source, quoted=value is not None), source, 0)
+    term = Term(name, Value(source, quoted=value is not None), source)
     root = syntax.read(text, fields).root
     if root is None or syntax.write(root) in ("*", "*:*"):
         return str(term)

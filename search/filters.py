@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import ExpressionWrapper, Model, Q
+from django.db.models import Func, Model, Q
 
 from search.conditions import (
     EVERYTHING,
@@ -20,10 +20,8 @@ from search.conditions import (
     conjuncts,
     leaves,
 )
-from search.sql import BOOLEAN, TEXT, Sql
+from search.sql import TEXT, Joined, Sql
 
-# SQLite nests a flat list of terms, and refuses more than 1,000 levels.
-_WIDEST = 24
 _MOST_UNITED = 8
 
 
@@ -38,6 +36,14 @@ class Filters:
 
     def row_by_row(self, condition: Condition) -> Q:
         """Looks up the text of each row in turn: for testing a few rows that are already in order."""
+        return Q() if condition == EVERYTHING else Q(self._test(condition))
+
+    def as_a_set(self, condition: Condition, *, unite: bool = True) -> Q:
+        """Starts from the index of the text: for finding or counting every match."""
+        parts = _with_text_merged(AllOf(conjuncts(condition)))
+        return Q(_combine(EVERYTHING, parts, lambda part: self._conjunct(part, unite))) if parts else Q()
+
+    def _test(self, condition: Condition) -> Any:
         if condition == NOTHING:
             return Q(pk__in=[])
         match condition:
@@ -46,17 +52,12 @@ class Filters:
             case OneOf():
                 return condition.to_q(condition.values)
             case AllOf() | AnyOf() if not _is_packed(condition):
-                return _combine(condition, _with_text_merged(condition), self.row_by_row)
+                return _combine(condition, _with_text_merged(condition), self._test)
         if _holds_without_text(condition):
             return self._on_side("NOT EXISTS (SELECT 1 FROM {side} WHERE {id} = {0} AND {1})", ~condition)
         return self._on_side("COALESCE((SELECT {1} FROM {side} WHERE {id} = {0}), FALSE)", condition)
 
-    def as_a_set(self, condition: Condition, *, unite: bool = True) -> Q:
-        """Starts from the index of the text: for finding or counting every match."""
-        parts = _with_text_merged(AllOf(conjuncts(condition)))
-        return _combine(EVERYTHING, parts, lambda part: self._conjunct(part, unite))
-
-    def _conjunct(self, part: Condition, unite: bool) -> Q:
+    def _conjunct(self, part: Condition, unite: bool) -> Any:
         if _is_packed(part) and not _holds_without_text(part):
             return self._on_side("{0} IN (SELECT {id} FROM {side} WHERE {1})", part)
         if unite and isinstance(part, AnyOf) and has_text(part) and not _is_packed(part):
@@ -69,23 +70,23 @@ class Filters:
                     for option in [*options, plain]
                 )
                 return Q(pk__in=first.union(*rest, all=True))
-        return self.row_by_row(part)
+        return self._test(part)
 
-    def _on_side(self, template: str, condition: Condition) -> Q:
+    def _on_side(self, template: str, condition: Condition) -> Sql:
         """One subquery for any number of text terms, which lets the database combine them in the index."""
         meta: Any = self.side._meta
         text = Sql(f'side."{self.column}"', output=TEXT)
 
-        def test(part: Condition) -> Q:
+        def test(part: Condition) -> Func:
             if isinstance(part, Packed):
-                return Q(part.like.on(text), _negated=part.negated)
+                return Sql("NOT {0}", part.like.on(text)) if part.negated else part.like.on(text)
             assert isinstance(part, AllOf | AnyOf)
             return _combine(part, list(part.parts), test)
 
         sql = template.replace("{side}", f'"{meta.db_table}" side').replace(
             "{id}", f'side."{meta.pk.column}"'
         )
-        return Q(Sql(sql, self.key, ExpressionWrapper(test(condition), BOOLEAN)))
+        return Sql(sql, self.key, test(condition))
 
 
 def has_text(condition: Condition) -> bool:
@@ -114,11 +115,7 @@ def _depth(condition: Condition) -> int:
     return 1 + max(map(_depth, condition.parts), default=0) if isinstance(condition, AllOf | AnyOf) else 0
 
 
-def _combine(junction: AllOf | AnyOf, parts: list[Condition], to_q: Callable[[Condition], Q]) -> Q:
-    connector = Q.AND if isinstance(junction, AllOf) else Q.OR
-    # SQLite's parser has a stack of 100, and a parenthesis takes least of it when nothing comes before.
-    children: list[Any] = [to_q(part) for part in sorted(parts, key=lambda part: -(_depth(part) // 2))]
-    while len(children) > _WIDEST:
-        groups = (children[start : start + _WIDEST] for start in range(0, len(children), _WIDEST))
-        children = [ExpressionWrapper(Q(*group, _connector=connector), BOOLEAN) for group in groups]
-    return Q(*children, _connector=connector)
+def _combine(junction: AllOf | AnyOf, parts: list[Condition], test: Callable[[Condition], Any]) -> Any:
+    # A parenthesis takes least of SQLite's parser stack when nothing comes before it.
+    tests = [test(part) for part in sorted(parts, key=lambda part: -(_depth(part) // 3))]
+    return tests[0] if len(tests) == 1 else Joined("AND" if isinstance(junction, AllOf) else "OR", tests)

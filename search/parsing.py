@@ -58,7 +58,8 @@ def parse(text: str, fields: Fields, context: Context) -> Parsed:
                 try:
                     condition, readings[node.position] = _resolve(node, fields, context)
                 except BadValue as bad:
-                    raise QueryError(text, node.position, node.source, bad.problem, bad.mend) from None
+                    token = text[node.position : node.end]
+                    raise QueryError(text, node.position, token, bad.problem, bad.mend) from None
                 return condition
             case Negation():
                 return ~resolve(node.part)

@@ -4,11 +4,14 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import BooleanField, Func, TextField, Value
+from django.core.exceptions import EmptyResultSet, FullResultSet
+from django.db.models import BooleanField, Expression, Func, QuerySet, TextField, Value
 
 _ARGUMENT = re.compile(r"\{(\d)\}")
 # SQLite refuses a LIKE pattern of more than 50,000 bytes.
 _LONGEST_LIKE = 10_000
+# It also nests a flat list of tests, and refuses more than 1,000 levels.
+_WIDEST = 64
 BOOLEAN: Any = BooleanField()
 TEXT: Any = TextField()
 
@@ -26,6 +29,43 @@ class Sql(Func):
         parts = {number: compiler.compile(self.source_expressions[int(number)]) for number in set(used)}
         sql = _ARGUMENT.sub(lambda argument: parts[argument[1]][0], template)
         return f"({sql})", tuple(param for number in used for param in parts[number][1])
+
+
+class Joined(Func):
+    """AND or OR with no needless parentheses, because SQLite's parser has a stack of only 100."""
+
+    def __init__(self, operator: str, tests: list[Any]) -> None:
+        super().__init__(*tests, output_field=BOOLEAN)
+        self.operator = operator
+
+    def as_sql(self, compiler: Any, connection: Any, *_: Any, **__: Any) -> Any:
+        tests, params = [], []
+        for test in self.source_expressions:
+            try:
+                sql, more = compiler.compile(test)
+            except (EmptyResultSet, FullResultSet) as constant:
+                sql, more = str(isinstance(constant, FullResultSet)), []
+            tests.append(sql)
+            params += more
+        join = f" {self.operator} ".join
+        if len(tests) > _WIDEST:
+            tests = [f"({join(tests[start : start + _WIDEST])})" for start in range(0, len(tests), _WIDEST)]
+        return join(tests) if self.operator == "AND" else f"({join(tests)})", tuple(params)
+
+
+class Compiled(Expression):
+    """A fixed subquery that refers to nothing outside it, and so is compiled only once."""
+
+    def __init__(self, queryset: QuerySet[Any, Any]) -> None:
+        super().__init__(output_field=TEXT)
+        self.rows = queryset
+        self.by_vendor: dict[str, Any] = {}
+
+    def as_sql(self, compiler: Any, connection: Any) -> Any:
+        if connection.vendor not in self.by_vendor:
+            sql, params = self.rows.all().query.get_compiler(connection=connection).as_sql()
+            self.by_vendor[connection.vendor] = f"({sql})", params
+        return self.by_vendor[connection.vendor]
 
 
 @dataclass(frozen=True, slots=True)

@@ -25,9 +25,10 @@ _JOINERS = {tree.AndOperation: AND, tree.OrOperation: OR, tree.UnknownOperation:
 class Term:
     field: str | None
     asked: Value | Range
-    # The value as it was typed, and where.
+    # The value as it was typed but for spacing, and where.
     source: str
-    position: int
+    position: int = 0
+    end: int = 0
 
     def __str__(self) -> str:
         return f"{self.field}:{self.source}" if self.field else self.source
@@ -147,12 +148,14 @@ class _Reader:
             case tree.Range():
                 asked = Range(_end(item.low), _end(item.high), item.include_low, item.include_high)
                 opening, closing = "[" if item.include_low else "{", "]" if item.include_high else "}"
-                return Term(field, asked, f"{opening}{item.low} TO {item.high}{closing}", item.pos)
-            case tree.From():
-                return Term(field, Range(_end(item.a), None, include_low=item.include), str(item), item.pos)
-            case tree.To():
-                return Term(field, Range(None, _end(item.a), include_high=item.include), str(item), item.pos)
-        return Term(field, _value(item), item.value, item.pos)
+                end = self.text.index(closing, item.high.pos) + 1
+                return Term(field, asked, f"{opening}{item.low} TO {item.high}{closing}", item.pos, end)
+            case tree.From() | tree.To():
+                above = Range(_end(item.a), None, include_low=item.include)
+                below = Range(None, _end(item.a), include_high=item.include)
+                asked = above if isinstance(item, tree.From) else below
+                return Term(field, asked, str(item), item.pos, item.a.pos + item.a.size)
+        return Term(field, _value(item), item.value, item.pos, item.pos + item.size)
 
 
 def _in_order(item: tree.Item) -> list[tuple[str | None, tree.Item]]:

@@ -19,7 +19,6 @@ INDEXES = {
     "jobs_job_documents": ("jobs_job", None, "(document_count) WHERE document_count > 0"),
     "jobs_job_max_documents": ("jobs_job", None, "(max_documents) WHERE max_documents IS NOT NULL"),
     "jobs_job_priority": ("jobs_job", None, "(priority) WHERE priority <> 0"),
-    "jobs_job_retried": ("jobs_job", None, "(stored_attempts) WHERE stored_attempts > 1"),
     "jobs_job_query_from": ("jobs_job", None, "(query_from) WHERE query_from IS NOT NULL"),
     "jobs_job_query_to": ("jobs_job", None, "(query_to) WHERE query_to IS NOT NULL"),
     "jobs_item_documents": ("jobs_workitem", None, "(document_count) WHERE document_count > 0"),

@@ -3,6 +3,7 @@
 from jobs.searching.completion import complete
 from jobs.searching.errors import BadQuery, SearchTimeout
 from jobs.searching.fields import JOB_SORTS, WORK_ITEM_SORTS, job_fields
+from jobs.searching.limit import time_limit
 from jobs.searching.query import Page, Query, parse_jobs, parse_work_items, refine
 from search.completion import Completion
 from search.patterns import quote
@@ -21,4 +22,5 @@ __all__ = [
     "parse_work_items",
     "quote",
     "refine",
+    "time_limit",
 ]

@@ -4,13 +4,25 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import Case, Exists, F, OuterRef, Q, Subquery, TextField, Value, When
+from django.db.models import (
+    Case,
+    DateTimeField,
+    Exists,
+    F,
+    IntegerField,
+    OuterRef,
+    Q,
+    Subquery,
+    TextField,
+    Value,
+    When,
+)
 from django.db.models.functions import Coalesce
 
 from jobs import states
 from jobs.engine import counts
 from jobs.models import Job, JobText, WorkItem, text
-from jobs.models.job import live_fields
+from jobs.models.job import is_running, live_fields
 from search import patterns
 from search.columns import Choice, Exact, Id, Name, Text
 from search.conditions import EVERYTHING, Condition, Where, all_of, any_of
@@ -19,7 +31,7 @@ from search.fields import Field, Fields
 from search.filters import Filters
 from search.ordered import Date, Number
 from search.packed import Document, Entry, Inside, Tags
-from search.sql import between, text_order, uuid_text
+from search.sql import Compiled, Sql, between, text_order, uuid_text
 
 PRIORITIES = {"high": (1, 100), "normal": (0, 0), "medium": (0, 0), "low": (-100, -1)}
 ONE_TIME, PERIODIC = "oneTime", "periodic"
@@ -156,29 +168,35 @@ def _table(model: Any, job: str, own: Mapping[str, Field], indexed: set[str]) ->
     return Table(fields, Filters(model, job_id.column, JobText, "text"), frozenset(indexed))
 
 
-def _timing(start: str, query_from: Any, query_to: Any, started: Any, attempts: Any) -> dict[str, Field]:
+def _timing(job: str, start: str, query_from: Any, query_to: Any) -> dict[str, Field]:
     return {
-        "attempts": Number(attempts, "attempts made at the job"),
-        "started": Date(started, "when the job started", nullable=True),
+        "attempts": Number(_live("attempts", job, IntegerField()), "attempts made at the job"),
+        "started": Date(_live("started", job, DateTimeField()), "when the job started", nullable=True),
         "preferred_start_time": Date(start, "when it was due"),
         "query_from": Date(query_from, "the start of the query's window", nullable=True),
         "query_to": Date(query_to, "the end of the query's window", nullable=True),
     }
 
 
-def _live_of_job(name: str) -> Case:
-    """Only a ready job can be running, so any other's stored value is its live one."""
-    live = Subquery(Job.objects.filter(id=OuterRef("job_id")).live(name).values(name))
-    return Case(When(job__stored_state=states.READY, then=live), default=F(f"job__stored_{name}"))
+def _live(name: str, job: str, output: Any) -> Sql:
+    """A value of the job as it is at this moment, which is the stored one unless the job is running."""
+    running = Job.objects.filter(is_running())
+    return Sql(
+        "CASE WHEN {0} IN {1} THEN (SELECT value FROM {2} live WHERE live.job = {0}) ELSE {3} END",
+        "job_id" if job else "id",
+        Compiled(running.values("id")),
+        Compiled(running.values(job=F("id"), value=live_fields()[name])),
+        f"{job}stored_{name}",
+        output=output,
+    )
 
 
-_LIVE = live_fields()
 JOBS = _table(
     Job,
     "",
     {
-        "state": _state(Job, states.SUCCEEDED, _LIVE["state"]),
-        **_timing("preferred_start_time", "query_from", "query_to", _LIVE["started"], _LIVE["attempts"]),
+        "state": _state(Job, states.SUCCEEDED, live_fields()["state"]),
+        **_timing("", "preferred_start_time", "query_from", "query_to"),
         "work_item_id": AnyWorkItem(),
     },
     indexed={"created", "updated", "job_id"},
@@ -197,11 +215,10 @@ WORK_ITEMS = _table(
             ),
         ),
         **_timing(
+            "job__",
             "due",
             Coalesce("query_from", "job__query_from"),
             Coalesce("query_to", "job__query_to"),
-            _live_of_job("started"),
-            _live_of_job("attempts"),
         ),
         "work_item_id": Id("id", "the work item's id"),
         "parent_work_item_id": Id("parent_id", "the work item that spawned it", nullable=True),

@@ -25,9 +25,7 @@ class Kept:
 
     def __init__(self, condition: Condition, stored: Stored) -> None:
         parts = conjuncts(condition)
-        self.asked = {
-            part.name: part.values for part in parts if isinstance(part, OneOf) and is_counted(part)
-        }
+        self.asked = {part.name: part for part in parts if isinstance(part, OneOf) and is_counted(part)}
         self.asks_nothing_else = len(self.asked) == len(parts)
         self.groups = Counter(
             {
@@ -41,11 +39,11 @@ class Kept:
         self.states = sorted({state for _, _, state in self.groups})
 
     def _admits(self, name: str, values: Collection[str]) -> bool:
-        return name not in self.asked or not self.asked[name].isdisjoint(values)
+        return name not in self.asked or any(map(self.asked[name].admits, values))
 
     @property
     def only_running(self) -> bool:
-        return self.asked.get("state") == {RUNNING}
+        return "state" in self.asked and self.asked["state"].values == {RUNNING}
 
     def total(self) -> int | None:
         """The number of matches, if the counts settle it."""
@@ -53,7 +51,7 @@ class Kept:
             return 0
         if not self.asks_nothing_else:
             return None
-        states = self.asked.get("state")
+        states = self.asked["state"].values if "state" in self.asked else None
         if states is None or all(states >= _MAY_BE.get(state, set()) for state in self.states):
             return self.groups.total()
         if "handler" in self.asked:
