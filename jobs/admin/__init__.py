@@ -1,0 +1,20 @@
+"""The Jobs Explorer. Every worker imports this through the admin's autodiscovery, so it stays light."""
+
+from django.contrib import admin
+from django.contrib.admin.sites import all_sites
+
+from jobs.admin.api_keys import ApiKeyAdmin
+from jobs.admin.sidebar import ExplorerEntry
+from jobs.models import ApiKey, Job
+
+
+def register(site: admin.AdminSite) -> None:
+    """Put the explorer and the API keys in an admin site's sidebar."""
+    for model, entry in ((Job, ExplorerEntry), (ApiKey, ApiKeyAdmin)):
+        if not site.is_registered(model):
+            site.register(model, entry)
+
+
+register(admin.site)
+for _site in list(all_sites):
+    register(_site)

@@ -1,0 +1,107 @@
+"""An action on all the jobs that someone confirmed, in steps that each take one short request."""
+
+from collections import Counter
+from datetime import datetime
+from time import monotonic
+from typing import Self
+
+import msgspec
+from django.core import signing
+from django.db.models import Count, Q
+
+from jobs import searching
+from jobs.admin import buttons
+from jobs.admin.filters import Filters
+from jobs.engine import sql
+from jobs.engine.actions import Action
+from jobs.engine.operate import Actor, Report, act_on_ids
+from jobs.errors import InvalidInput
+from jobs.models import WorkItem
+from jobs.models.fields import DatabaseNow
+from jobs.models.work_item import UNDER_LEASE
+from jobs.states import READY, RUNNING
+
+JOBS_PER_ROUND = 2_000
+STEP_SECONDS = 0.5
+SALT = "jobs.admin.matches"
+
+
+def by_state(filters: Filters, now: datetime) -> Counter[tuple[str, bool]]:
+    """The matches by state, and by whether they are periodic."""
+    query = filters.query(now)
+    if filters.q:
+        query.require_unambiguous()
+    elif filters == Filters():
+        raise InvalidInput("Choose a queue or a status, or search, before acting on all matches.")
+    jobs = query.queryset().live("state").annotate(periodic=Q(schedule__isnull=False))
+    with searching.time_limit():
+        groups = jobs.order_by().values_list("state", "periodic").annotate(Count("id"))
+        return Counter({(state, periodic): count for state, periodic, count in groups})
+
+
+def action_for(name: str, filters: Filters) -> Action:
+    return buttons.action_of(name, RUNNING if filters.status == "active" else None)
+
+
+def eligible(action: Action, matches: Counter[tuple[str, bool]]) -> int:
+    return sum(jobs for (state, periodic), jobs in matches.items() if action.allows(state, periodic))
+
+
+def unchanged_since(moment: datetime) -> Q:
+    """Leaves out the jobs that came to match after the confirmation."""
+    # A job's row does not record a claim, or its time coming.
+    claimed = WorkItem.objects.filter(UNDER_LEASE, claimed__gt=moment).values("job_id")
+    came_due = Q(preferred_start_time__gt=moment, preferred_start_time__lte=DatabaseNow())
+    # Each child that starts or ends touches a job that is under way, without changing its state.
+    under_way = Q(fanned_out=True, stored_state=READY, stored_started__lte=moment)
+    return (Q(updated__lte=moment) & ~Q(id__in=claimed) & ~came_due) | under_way
+
+
+class Sweep(msgspec.Struct):
+    """What was confirmed, and how far it has got. The browser carries it, signed, from step to step."""
+
+    name: str
+    filters: Filters
+    confirmed: datetime
+    matching: int
+    eligible: int
+    done: int = 0
+    cursor: str | None = None
+    finished: bool = False
+
+    @classmethod
+    def propose(cls, name: str, filters: Filters) -> Self:
+        with sql.atomic() as now:
+            pass
+        matches = by_state(filters, now)
+        return cls(name, filters, now, matches.total(), eligible(action_for(name, filters), matches))
+
+    @classmethod
+    def unsign(cls, token: str) -> Self:
+        try:
+            return msgspec.convert(signing.loads(token, salt=SALT), cls)
+        except signing.BadSignature:
+            raise InvalidInput("That confirmation is not valid. Select the jobs again.") from None
+
+    def signed(self) -> str:
+        return signing.dumps(msgspec.to_builtins(self), salt=SALT, compress=True)
+
+    @property
+    def action(self) -> Action:
+        return action_for(self.name, self.filters)
+
+    @property
+    def report(self) -> Report:
+        return Report(self.matching, self.done, max(0, self.matching - self.done) if self.finished else 0)
+
+    def step(self, actor: Actor) -> None:
+        query = self.filters.query(self.confirmed).narrow(states=self.action.sources)
+        query = query.filter(unchanged_since(self.confirmed))
+        deadline = monotonic() + STEP_SECONDS
+        while not self.finished:
+            page = query.page(sort="created", descending=False, size=JOBS_PER_ROUND, cursor=self.cursor)
+            self.done += act_on_ids(self.action, page.ids, actor).done
+            self.cursor, self.finished = page.next, page.next is None
+            if monotonic() >= deadline:
+                break
+            sql.let_others_write()

@@ -1,0 +1,102 @@
+"""What every view shares: the project's admin site, its login, and the frame around a page."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django.contrib.admin import AdminSite
+from django.contrib.auth.decorators import login_not_required
+from django.core.exceptions import PermissionDenied
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest
+from django.shortcuts import render
+from django.urls import get_script_prefix, resolve, reverse
+from django.utils.module_loading import import_string
+from django.views.decorators.http import require_http_methods
+
+from jobs.admin.sidebar import VIEW
+from jobs.conf import setting
+from jobs.engine import counts
+from jobs.errors import InvalidInput
+from jobs.models import Job
+from jobs.states import FAILED
+
+TABS = {
+    "list": "Jobs",
+    "failures": "Failures",
+    "queues": "Queues & workers",
+    "schedules": "Schedules",
+    "lookup": "Inspector",
+}
+REFRESH_CHOICES = (1, 3, 5, 10, 30, 60)
+
+
+def mounted_site() -> AdminSite:
+    """The admin site in the project's URLs, which need not be `admin.site`."""
+    index = resolve("/" + reverse("admin:index").removeprefix(get_script_prefix()))
+    return index.func.admin_site  # type: ignore[attr-defined]
+
+
+def admin_page(view: str, *methods: str) -> Callable[..., HttpResponse]:
+    """A view behind the admin's login. It is imported on first use, because workers load the URLs too."""
+
+    @require_http_methods(methods)
+    def permitted(request: HttpRequest, **arguments: Any) -> HttpResponse:
+        require(request, VIEW)
+        try:
+            return import_string(f"jobs.admin.views.{view}")(request, **arguments)
+        except InvalidInput as error:
+            return HttpResponseBadRequest(str(error), content_type="text/plain; charset=utf-8")
+
+    # The engine keeps its own transactions short, which a project's ATOMIC_REQUESTS would undo.
+    @transaction.non_atomic_requests
+    @login_not_required
+    def page(request: HttpRequest, **arguments: Any) -> HttpResponse:
+        site = request.admin_site = mounted_site()  # type: ignore[attr-defined]
+        request.current_app = site.name
+        return site.admin_view(permitted)(request, **arguments)
+
+    return page
+
+
+def require(request: HttpRequest, permission: str) -> None:
+    if not request.user.has_perm(permission):
+        raise PermissionDenied(f"This needs the permission {permission}.")
+
+
+def show(
+    request: HttpRequest,
+    template: str,
+    tab: str,
+    context: dict[str, Any],
+    *,
+    failed: int | None = None,
+    status: int = 200,
+) -> HttpResponse:
+    """A whole page or, for a refresh, only its live part. `failed` saves counting those jobs again."""
+    refresh = setting("JOBS_REFRESH_SECONDS")
+    if failed is None:
+        failed = sum(jobs for (_, _, state), jobs in counts.stored().items() if state == FAILED)
+    shared = {
+        "frame": "jobs/explorer/live.html",
+        "title": TABS[tab],
+        "tab": tab,
+        "tabs": [(name, label, reverse(f"jobs:{name}")) for name, label in TABS.items()],
+        "failed_now": failed,
+        "address": request.get_full_path(),
+    }
+    if not request.headers.get("HX-Request"):
+        shared = _admin_context(request) | shared
+        shared["frame"] = "jobs/explorer/page.html"
+        shared["refresh"] = f"{refresh:g}"
+        shared["refresh_choices"] = [f"{seconds:g}" for seconds in sorted({refresh, *REFRESH_CHOICES})]
+    return render(request, f"jobs/explorer/{template}.html", shared | context, status=status)
+
+
+def _admin_context(request: HttpRequest) -> dict[str, Any]:
+    context = request.admin_site.each_context(request)  # type: ignore[attr-defined]
+    # The sidebar marks the entry whose address the current one starts with.
+    for app in context["available_apps"]:
+        for entry in app["models"]:
+            if entry.get("model") is Job:
+                entry["admin_url"] = reverse("jobs:list")
+    return context

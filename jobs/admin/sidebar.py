@@ -1,0 +1,22 @@
+"""The explorer's entry in the admin's sidebar."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.urls import URLPattern, path, reverse
+
+VIEW = "jobs.view_job"
+
+
+class ExplorerEntry(admin.ModelAdmin):
+    """Only a link: the stock forms would change jobs behind the engine's back."""
+
+    def get_urls(self) -> list[URLPattern]:
+        return [path("", self.admin_site.admin_view(self.changelist_view), name="jobs_job_changelist")]
+
+    def get_model_perms(self, request: HttpRequest) -> dict[str, bool]:
+        return {"view": request.user.has_perm(VIEW)}
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        return HttpResponseRedirect(reverse("jobs:list", query=request.GET))

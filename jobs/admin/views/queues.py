@@ -1,0 +1,65 @@
+"""Queues and workers."""
+
+from collections import Counter
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse, JsonResponse
+
+from jobs.admin import buttons, chart
+from jobs.admin.shell import require, show
+from jobs.engine import counts, health
+from jobs.engine import queues as switches
+from jobs.engine.actions import OPERATE
+from jobs.errors import InvalidInput
+from jobs.models import Worker
+from jobs.registry import registry
+from jobs.states import FAILED, NOT_READY, READY, RUNNING, SCHEDULED, SUCCEEDED
+
+# A worker may hold a batch of a thousand quick jobs.
+WORK_SHOWN = 3
+
+
+def queues(request: HttpRequest) -> HttpResponse:
+    by_queue, paused, waits = counts.by_queue(), switches.paused(), health.oldest_waits()
+    workers, running = health.live_workers(), health.running_work()
+    context = {
+        "queues": [
+            _queue(name, by_queue.get(name, Counter()), workers)
+            | {"paused": paused.get(name), "oldest_wait": waits.get(name)}
+            for name in sorted({*by_queue, *paused, *registry.queues()})
+        ],
+        "workers": [
+            {"worker": worker, "work": held[:WORK_SHOWN], "more": max(0, len(held) - WORK_SHOWN)}
+            for worker in workers
+            for held in [running.get(worker.name, [])]
+        ],
+        "unserved": health.unserved(),
+        "charts": chart.charts(),
+        "may_pause": request.user.has_perm(OPERATE),
+    }
+    failed = sum(states[FAILED] for states in by_queue.values())
+    return show(request, "queues", "queues", context, failed=failed)
+
+
+def switch(request: HttpRequest) -> JsonResponse:
+    require(request, OPERATE)
+    queue, action = request.POST.get("queue", ""), request.POST.get("action")
+    if action == "pause":
+        switches.pause(queue, buttons.actor(request))
+    elif action == "resume":
+        switches.resume(queue)
+    else:
+        raise InvalidInput("The action must be pause or resume.")
+    return JsonResponse({"message": f"Queue {queue} {action}d", "ok": True})
+
+
+def _queue(name: str, states: Counter[str], workers: list[Worker]) -> dict[str, Any]:
+    return {
+        "name": name,
+        "backlog": states[READY],
+        "later": states[SCHEDULED] + states[NOT_READY],
+        "active": states[RUNNING],
+        "completed": states[SUCCEEDED],
+        "failed": states[FAILED],
+        "workers": sum(worker.queues is None or name in worker.queues for worker in workers),
+    }

@@ -1,0 +1,39 @@
+"""Periodic jobs and recurring declarations."""
+
+from typing import Any
+
+from cronsim import CronSim
+from django.http import HttpRequest, HttpResponse
+from django.utils import timezone
+
+from jobs import cron
+from jobs.admin import buttons, excerpts, wording
+from jobs.admin.paging import Pager
+from jobs.admin.shell import show
+from jobs.engine import health
+from jobs.models import Job
+from jobs.states import UNFINISHED
+
+ACTIONS = ("promote", "enable", "disable")
+
+
+def schedules(request: HttpRequest) -> HttpResponse:
+    periodic = Job.objects.filter(schedule__isnull=False, stored_state__in=UNFINISHED).live()
+    ordered = periodic.defer("args", "kwargs", "query", "result").order_by("job_name", "handler", "id")
+    jobs, pages = Pager.of(request.GET).cut(ordered)
+    permitted = tuple(name for name in buttons.permitted(request) if name in ACTIONS)
+    declared = {name for worker in health.live_workers() for name in worker.recurring}
+    context = {"schedules": [_row(job, permitted, declared) for job in jobs], "pages": pages}
+    return show(request, "schedules", "schedules", context)
+
+
+def _row(job: Job, permitted: tuple[str, ...], declared: set[str]) -> dict[str, Any]:
+    expression = str(job.schedule)
+    return {
+        "job": job,
+        "explained": CronSim(cron.SHORTHANDS.get(expression.lower(), expression), timezone.now()).explain(),
+        "error": job.error and excerpts.first_line(job.error),
+        "duration": None if job.recurring else wording.duration(job.started, job.finished),
+        "undeclared": job.recurring and job.recurring not in declared,
+        "actions": buttons.offered(permitted, job.state, True),
+    }

@@ -1,0 +1,116 @@
+// Ticked jobs, the bulk toolbar and the ID filter.
+"use strict";
+
+const WHOLE_ID = /^[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}$/;
+// Each job as it was when it was ticked. It stays here even if a refresh takes its row away.
+const ticked = new Map();
+// Set while all matches are selected: their total, and the actions that fit any of them.
+let allMatches = null;
+// How many jobs a search finds. It is asked for once, not at each refresh.
+let searchTotal = null;
+
+const jobRows = () => $$("#jobs tr[data-job]");
+const visibleRows = () => jobRows().filter((row) => !row.hidden);
+const filtersNow = () => location.search.slice(1);
+
+function tick(row, isTicked) {
+  const { job, state, actions } = row.dataset;
+  if (!isTicked) ticked.delete(job);
+  else if (!ticked.has(job)) ticked.set(job, { state, actions: actions.split(" ") });
+}
+
+function deselect() {
+  ticked.clear();
+  allMatches = null;
+  showSelection();
+}
+
+function showSelection() {
+  const part = $("#id-filter").value.trim().toLowerCase();
+  for (const row of jobRows()) {
+    const box = row.querySelector("input");
+    row.hidden = !row.dataset.job.includes(part);
+    if (box) box.checked = Boolean(allMatches) || ticked.has(row.dataset.job);
+  }
+  if ($("#none-with-id")) $("#none-with-id").hidden = visibleRows().length > 0;
+  if ($("#tick-all")) {
+    const states = visibleRows().map((row) => row.querySelector("input").checked);
+    $("#tick-all").checked = states.length > 0 && !states.includes(false);
+    $("#tick-all").indeterminate = states.includes(true) && states.includes(false);
+  }
+  if ($("#toolbar")) showToolbar();
+}
+
+function showToolbar() {
+  const fitting = allMatches?.actions ?? [...ticked.values()].flatMap((job) => job.actions);
+  const buttons = $$("#toolbar [data-action]");
+  const total = $("#results").dataset.total ? Number($("#results").dataset.total) : searchTotal;
+  const narrowed = $("#queue").value || $("#q").defaultValue || $("#filters [name=status]");
+  for (const button of buttons) button.hidden = !fitting.includes(button.dataset.action);
+  $("#toolbar").hidden = !ticked.size && !allMatches;
+  $("#inapplicable").hidden = buttons.some((button) => !button.hidden);
+  $("#selected").textContent = allMatches ? `All ${allMatches.total.toLocaleString("en")} matching selected` : `${ticked.size} selected`;
+  $("#select-matches").hidden = Boolean(allMatches) || !narrowed || (total !== null && total <= ticked.size);
+  $("#select-matches").textContent = `Select all ${total === null ? "" : `${total.toLocaleString("en")} `}matching`;
+}
+
+async function countSearch() {
+  const filters = filtersNow();
+  searchTotal = null;
+  $("#matching").textContent = "";
+  if (!$("#reading")) return;
+  const { total = null } = await askJson(`${home}/count?${filters}`).catch(() => ({}));
+  if (filters !== filtersNow() || total === null) return;
+  searchTotal = total;
+  $("#matching").textContent = `${total.toLocaleString("en")} matching`;
+  showSelection();
+}
+
+on("change", "#jobs input", (box) => {
+  if (allMatches) jobRows().forEach((row) => tick(row, true));
+  allMatches = null;
+  if (box.id !== "tick-all") tick(box.closest("tr"), box.checked);
+  else if (box.checked) visibleRows().forEach((row) => tick(row, true));
+  else ticked.clear();
+  showSelection();
+});
+on("click", "#select-matches", async () => {
+  const filters = filtersNow();
+  const answer = await askJson(`${home}/matches?${filters}`).catch((error) => ({ refusal: error.message }));
+  if (filters !== filtersNow() || !ticked.size) return;
+  if (answer.refusal) return report({ message: answer.refusal });
+  ticked.clear();
+  allMatches = answer;
+  showSelection();
+  $("#toolbar button:not([hidden])").focus();
+});
+on("click", "#toolbar [data-action]", async (button) => {
+  const shown = new Map([...ticked].map(([id, job]) => [id, job.state]));
+  const acted = allMatches ? actOnMatches(button, filtersNow(), ["toolbar"]) : actOnJobs(button, shown, ["toolbar"]);
+  if (await acted) deselect();
+});
+on("click", "#deselect", () => {
+  deselect();
+  $("#tick-all")?.focus({ preventScroll: true });
+});
+on("keydown", "#toolbar", (toolbar, event) => {
+  const buttons = [...toolbar.querySelectorAll("button:not([hidden])")];
+  const move = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+  if (move) buttons.at((buttons.indexOf(event.target) + move) % buttons.length).focus();
+  if (event.key === "Escape") $("#deselect").click();
+});
+on("input", "#id-filter", (input) => {
+  const text = input.value.trim().toLowerCase();
+  if (WHOLE_ID.test(text)) location.assign(`${home}/inspector?id=${text}`);
+  else showSelection();
+});
+
+explorer.addEventListener("refreshed", showSelection);
+explorer.addEventListener("acted", countSearch);
+explorer.addEventListener("moved", () => {
+  $("#id-filter").value = "";
+  deselect();
+  countSearch();
+});
+showSelection();
+countSearch();
