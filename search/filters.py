@@ -53,14 +53,17 @@ class Filters:
                 return condition.to_q(condition.values)
             case AllOf() | AnyOf() if not _is_packed(condition):
                 return _combine(condition, _with_text_merged(condition), self._test)
-        if _holds_without_text(condition):
-            return self._on_side("NOT EXISTS (SELECT 1 FROM {side} WHERE {id} = {0} AND {1})", ~condition)
-        return self._on_side("COALESCE((SELECT {1} FROM {side} WHERE {id} = {0}), FALSE)", condition)
+        otherwise = str(_holds_without_text(condition))
+        return self._on_side(
+            "COALESCE((SELECT {1} FROM {side} WHERE {id} = {0}), " + otherwise + ")", condition
+        )
 
     def _conjunct(self, part: Condition, unite: bool) -> Any:
-        if _is_packed(part) and not _holds_without_text(part):
+        if _is_packed(part) and _holds_without_text(part):
+            return self._on_side("NOT EXISTS (SELECT 1 FROM {side} WHERE {id} = {0} AND {1})", ~part)
+        if _is_packed(part):
             return self._on_side("{0} IN (SELECT {id} FROM {side} WHERE {1})", part)
-        if unite and isinstance(part, AnyOf) and has_text(part) and not _is_packed(part):
+        if unite and isinstance(part, AnyOf) and has_text(part):
             # No index serves an OR across two tables, but each side of a UNION has its own.
             plain = any_of(option for option in part.parts if not has_text(option))
             options = [option for option in _with_text_merged(part) if has_text(option)]

@@ -14,7 +14,7 @@ from luqum import tree
 from search import grammar
 from search.errors import QueryError
 from search.fields import Fields, Range
-from search.patterns import Value
+from search.patterns import Value, quote
 from search.tokens import PHRASE, tokenize
 
 AND, OR, SPACE = "AND", "OR", " "
@@ -154,8 +154,9 @@ class _Reader:
                 above = Range(_end(item.a), None, include_low=item.include)
                 below = Range(None, _end(item.a), include_high=item.include)
                 asked = above if isinstance(item, tree.From) else below
-                return Term(field, asked, str(item), item.pos, item.a.pos + item.a.size)
-        return Term(field, _value(item), item.value, item.pos, item.pos + item.size)
+                source = f"{item.op}{'=' * item.include}{_source(item.a)}"
+                return Term(field, asked, source, item.pos, item.a.pos + item.a.size)
+        return Term(field, _value(item), _source(item), item.pos, item.pos + item.size)
 
 
 def _in_order(item: tree.Item) -> list[tuple[str | None, tree.Item]]:
@@ -179,6 +180,11 @@ def _is_negated(item: tree.Item) -> bool:
 
 def _value(word: tree.Word) -> Value:
     return Value(word.value, quoted=bool(PHRASE.fullmatch(word.value)))
+
+
+def _source(word: tree.Word) -> str:
+    value = _value(word)
+    return quote(value.text) if value.quoted else value.source
 
 
 def _end(word: tree.Word) -> str | None:

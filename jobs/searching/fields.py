@@ -23,6 +23,7 @@ from jobs import states
 from jobs.engine import counts
 from jobs.models import Job, JobText, WorkItem, text
 from jobs.models.job import is_running, live_fields
+from jobs.models.work_item import UNDER_LEASE
 from search import patterns
 from search.columns import Choice, Exact, Id, Name, Text
 from search.conditions import EVERYTHING, Condition, Where, all_of, any_of
@@ -224,7 +225,11 @@ WORK_ITEMS = _table(
         "parent_work_item_id": Id("parent_id", "the work item that spawned it", nullable=True),
         "provider_task_id": Text("provider_text", "the id that its handler reported"),
         "failure_count": Number("failure_count", "failed attempts"),
-        "actioned": Date("actioned", "when its latest attempt started", nullable=True),
+        "actioned": Date(
+            Case(When(UNDER_LEASE, then="claimed"), default="actioned"),
+            "when its latest attempt started",
+            nullable=True,
+        ),
     },
     indexed={"updated", "work_item_id"},
 )

@@ -7,6 +7,7 @@ from typing import Any
 
 from django.db import OperationalError, connection, transaction
 
+from jobs.errors import InvalidInput
 from jobs.searching.errors import SearchTimeout
 
 SECONDS = 10.0
@@ -24,7 +25,9 @@ def time_limit(seconds: float | None = None) -> Iterator[None]:
     try:
         with stopping(deadline):
             yield
-    except OperationalError:
+    except OperationalError as error:
+        if "parser stack overflow" in str(error):  # SQLite before 3.46
+            raise InvalidInput("The query is nested too deeply for this SQLite. Flatten it.") from None
         if time.monotonic() < deadline:
             raise
         raise SearchTimeout(
@@ -46,12 +49,13 @@ def _on_postgresql(deadline: float) -> Iterator[None]:
             execute(settings, [str(left)], False, context)
         return execute(sql, params, many, context)
 
-    # Settings that are local to a transaction are safe behind a pooler. Rolling back undoes them
-    # even when the transaction is the caller's.
+    # Settings that are local to a transaction are safe behind a pooler. In the caller's transaction
+    # only a rollback undoes them; elsewhere it would make psycopg drop its prepared statements.
+    joined = connection.in_atomic_block
     with transaction.atomic():
         with connection.execute_wrapper(within_time_left):
             yield
-        transaction.set_rollback(True)
+        transaction.set_rollback(joined)
 
 
 @contextmanager

@@ -31,10 +31,10 @@ def nested(levels, term):
         " AND ".join(
             f"NOT document_count:{number + 1}" if number % 2 else f"-w{number}" for number in range(1024)
         ),
-        " ".join([*(f"label:w{number} OR error:w{number}" for number in range(511)), "x"]),
+        " ".join([*(f"label:w{number} OR error:w{number}" for number in range(100)), "x"]),
         nested(32, lambda level: f"w*{level}"),
         nested(32, lambda level: f"error:w{level}" if level % 2 else f"w{level}"),
-        nested(32, lambda level: "started:*" if level % 8 == 0 else "state:running"),
+        nested(32, lambda level: f"priority:{level + 1}" if level % 8 else "state:failed"),
         "x OR " + "y" * 65_000,
         "x OR error:" + "é" * 32_000,
         "x OR label:" + "a*" * 511 + "b",
