@@ -94,13 +94,14 @@ class Claimer:
         """Claim one batch. `share_of` gives the part of a batch that one item of a handler fills."""
         if time.monotonic() > self._lanes_expire:
             self._lanes = []
+        self.lost_race = False
         with sql.atomic() as now:
             chosen = self._choose(share_of, most, now) if self._lanes else []
             if not chosen:
                 self._lanes = self.lanes()
                 self._lanes_expire = time.monotonic() + REUSE_LANES_SECONDS
                 chosen = self._choose(share_of, most, now)
-            self.lost_race = bool(self._lanes) and not chosen
+            self.lost_race = (self.lost_race or bool(self._lanes)) and not chosen
             if len(chosen) < 20:
                 self._lanes = []
             return self._lease(chosen, now) if chosen else None
@@ -146,13 +147,14 @@ class Claimer:
         limits = {lane.handler: limit for lane in self._lanes if (limit := self.limits[lane.handler])}
         if not limits:
             return set()
-        for handler in sorted(limits):
-            sql.lock(f"jobs concurrency {handler}")
+        # Waiting for another worker's lock would hold up every other handler too.
+        contested = {handler for handler in limits if not sql.try_lock(f"jobs concurrency {handler}")}
+        self.lost_race |= bool(contested)
         leased = sql.run(
             "SELECT handler FROM jobs_workitem WHERE lease IS NOT NULL AND lease_until > %s", [now]
         )
         taken = Counter(handler for (handler,) in leased)
-        return {handler for handler, limit in limits.items() if taken[handler] >= limit}
+        return contested | {handler for handler, limit in limits.items() if taken[handler] >= limit}
 
     def _lease(self, ids: list[UUID], now: datetime) -> Batch:
         # A random token spreads over its index, which lets PostgreSQL reuse dead entries before a vacuum.

@@ -1,6 +1,7 @@
 """Keeps a running item's lease alive, and brings back the work of workers that did not."""
 
 from datetime import timedelta
+from typing import Any
 from uuid import UUID
 
 from jobs.conf import setting
@@ -8,10 +9,16 @@ from jobs.engine import sql
 from jobs.engine.claim import leased_work
 from jobs.engine.settle import Report, reported_columns, settle
 from jobs.models import Attempt, WorkItem
+from jobs.models.work_item import UNDER_LEASE
 from jobs.states import RUNNING
 from jobs.work import Batch, Outcome, Work
 
 LOST = "WorkerLost: the worker stopped renewing its lease; it was killed, frozen or cut off."
+
+
+def is_intact(batch: Batch) -> bool:
+    """Whether the lease still covers all of a batch."""
+    return WorkItem.objects.filter(UNDER_LEASE, lease=batch.lease).count() == len(batch.work)
 
 
 def renew(batch: Batch, work: Work, so_far: Outcome) -> bool:
@@ -38,7 +45,7 @@ def rescue() -> tuple[int, dict[UUID, bool]]:
     """
     with sql.atomic() as now:
         expired = WorkItem.objects.filter(lease__isnull=False, lease_until__lte=now)
-        leases = list(expired.values_list("lease", "worker", "claimed", "id", "suspect").order_by())
+        leases: list[Any] = list(expired.values_list("lease", "worker", "claimed", "id", "suspect").order_by())
     suspects = {item for *_, item, suspect in leases if suspect}
     ended: dict[UUID, bool] = {}
     for lease, worker, claimed in {row[:3] for row in leases}:

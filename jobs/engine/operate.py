@@ -158,8 +158,9 @@ def _perform(
         running := [j.id for j in jobs if states[j.id] in (RUNNING, DISABLED)]
     ):
         effects.stop_handlers(running, now)
-        # A claimed item starts within this time or not at all, so none starts after the reply.
-        transaction.on_commit(lambda: time.sleep(START_WITHIN_SECONDS))
+        # A worker has this long to finish a claim and as long again to start it, or else it looks again.
+        # So nothing starts after the reply.
+        transaction.on_commit(lambda: time.sleep(2 * START_WITHIN_SECONDS))
     effects.EFFECTS[action.name](jobs, now)
     entry = {
         "at": now,

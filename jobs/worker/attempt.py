@@ -123,12 +123,13 @@ def _message(error: BaseException) -> str:
 def _reset(database: Any) -> bool:
     """Drop a connection that a handler left inside a transaction, and say whether it had."""
     raw = database.connection
-    if database.vendor == "postgresql":
+    if database.in_atomic_block:
+        is_open = True
+    elif database.vendor == "postgresql":
         is_open = not raw.closed and bool(raw.pgconn.transaction_status)
     else:
         is_open = getattr(raw, "in_transaction", False)
-    is_open = is_open or database.in_atomic_block
     if is_open or database.errors_occurred or not database.autocommit:
-        database.in_atomic_block = False
+        database.in_atomic_block = database.closed_in_transaction = False
         database.close()
     return bool(is_open)

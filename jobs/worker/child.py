@@ -22,7 +22,7 @@ from jobs.worker import warden
 from jobs.worker.attempt import log_attempt, logger, run_attempt
 from jobs.worker.journal import Began, Closed, Ended, Journal, Logged, ProviderTask
 from jobs.worker.logs import capturing
-from jobs.worker.processes import fork, on_stop_signal, stop_signals_blocked
+from jobs.worker.processes import fork, ignore_stop_signals, kill_group, stop_signals_blocked
 
 # In a larger batch, logging a job would cost more than running it, so its lines drop to DEBUG.
 LOG_EACH_JOB_UP_TO = 20
@@ -47,8 +47,9 @@ class Child:
 
         def serve() -> None:
             os.setpgid(0, self._warden.pid)
-            # A handler that does nothing, unlike SIG_IGN, is not inherited by the job's subprocesses.
-            on_stop_signal(lambda *_: None)
+            ignore_stop_signals()
+            # A subprocess that read the terminal would suspend this whole group, with its warden.
+            os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
             self.pipe.close()
             self._warden.stdin.close()  # type: ignore[union-attr]
             _Runner(self.journal).serve(far_end)
@@ -75,25 +76,25 @@ class Child:
             self.pipe.send_bytes(msgspec.msgpack.encode((origin, work)))
 
     def kill_at(self, deadline: float) -> None:
-        self.deadline = deadline
         with suppress(OSError):
             self._warden.stdin.write(f"{deadline}\n".encode())  # type: ignore[union-attr]
+        if monotonic() < self.deadline:
+            self.deadline = deadline
+        else:  # The warden may have struck already, so the old deadline stands.
+            self.kill()
 
     def stand_down(self) -> None:
         """The batch is over: take the child's word of it, and lift the deadline."""
-        # So close to the deadline the warden might still strike, in the middle of the next batch.
-        is_safe = monotonic() < self.deadline - 0.1
         self.kill_at(math.inf)
         with suppress(EOFError, OSError):
-            if is_safe and self.pipe.poll(1):
+            if self.pipe.poll(1):
                 self.pipe.recv_bytes()
                 return
         self.kill()
 
     def kill(self) -> None:
         """Kill the handler and its subprocesses."""
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._warden.pid, signal.SIGKILL)
+        kill_group(self._warden.pid)
         self._process.kill()
         self._process.join()
 

@@ -1,17 +1,33 @@
-"""Keeps what a handler writes through `logging`."""
+"""Keeps what a handler writes through `logging`, and gives the worker's own log somewhere to go."""
 
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from jobs import context, values
+from jobs.terminal import LogFormatter
 from jobs.work import MAX_LOGS
+
+FORMAT = "%(asctime)s %(levelname)s %(name)s %(message)s"
+
+
+def show_worker_log(level: str | None = None) -> None:
+    """Log to standard error, unless the project has said where."""
+    logger = logging.getLogger("jobs")
+    if not logger.hasHandlers():
+        output = logging.StreamHandler()
+        output.setFormatter(LogFormatter(FORMAT))
+        logger.addHandler(output)
+        logger.setLevel(logger.level or logging.INFO)
+        logger.propagate = False
+    if level:
+        logger.setLevel(level)
 
 
 class Capture(logging.Handler):
     def __init__(self, keep: Callable[[str], None]) -> None:
         super().__init__()
-        self.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s %(message)s"))
+        self.setFormatter(logging.Formatter(FORMAT))
         self.keep = keep
         self.attempt: object = None
         self.room = 0

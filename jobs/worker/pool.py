@@ -13,6 +13,7 @@ from jobs.engine.schema import require_current_schema
 from jobs.errors import NoJobsRegistered
 from jobs.registry import registry
 from jobs.worker.attempt import logger
+from jobs.worker.logs import show_worker_log
 from jobs.worker.processes import fork, on_stop_signal, stop_signals_blocked
 from jobs.worker.supervisor import Supervisor
 
@@ -24,6 +25,7 @@ def work(queues: Collection[str] | None = None, processes: int = 1, burst: bool 
     if not registry.handlers and not registry.finders:
         raise NoJobsRegistered
     require_current_schema()
+    show_worker_log()
 
     def supervise() -> None:
         Supervisor(served, burst).run()
@@ -40,7 +42,7 @@ def work(queues: Collection[str] | None = None, processes: int = 1, burst: bool 
         stopping = True
         for worker in workers:
             with suppress(ProcessLookupError):
-                os.kill(worker.pid, signal.SIGTERM)
+                os.kill(worker.pid, signal.SIGINT)
 
     on_stop_signal(pass_on)
     wanted = processes

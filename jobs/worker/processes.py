@@ -1,8 +1,9 @@
 import multiprocessing
+import os
 import signal
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from multiprocessing.process import BaseProcess
 
 from django.db import connections
@@ -20,10 +21,27 @@ def stop_signals_blocked() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, previous)
 
 
-def on_stop_signal(handle: Callable[..., object]) -> None:
+def on_stop_signal(handle: Callable[..., object] | signal.Handlers) -> None:
     for number in STOP_SIGNALS:
         signal.signal(number, handle)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+
+
+def ignore_stop_signals() -> None:
+    """Ignore them in this process only: one that it starts must still obey `terminate()`."""
+    # A handler that does nothing, unlike SIG_IGN, is not inherited by other programs.
+    on_stop_signal(lambda *_: None)
+    os.register_at_fork(
+        before=lambda: signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS),
+        after_in_parent=lambda: signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS),
+        after_in_child=lambda: on_stop_signal(signal.SIG_DFL),
+    )
+
+
+def kill_group(leader: int | None) -> None:
+    if leader:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(leader, signal.SIGKILL)
 
 
 def fork(target: Callable[[], object]) -> BaseProcess:

@@ -1,24 +1,18 @@
 """The worker class for django-rq's `rqworker` and `rqworker-pool`.
 
-The process that RQ starts becomes our supervisor. RQ's own loop runs unchanged in a forked companion,
-where it registers the worker in Redis, obeys RQ's commands and runs the project's ordinary RQ jobs. That
-loop blocks or exits when Redis fails, which this way cannot touch our work.
+The process that RQ starts becomes our supervisor. RQ's own loop runs in a forked companion, where it
+registers the worker in Redis, obeys RQ's commands and runs the project's ordinary RQ jobs. That loop
+blocks or exits when Redis fails, which this way cannot touch our work.
 """
 
 import logging
 import math
-import multiprocessing
-import os
-import signal
 import sys
-import threading
 from contextlib import suppress
-from multiprocessing.process import BaseProcess
 from time import monotonic, sleep
 from typing import Any
 
 import rq
-from django.core.management import CommandError
 from django.db import Error
 from redis import RedisError
 from rq import worker_registration
@@ -26,107 +20,111 @@ from rq import worker_registration
 from jobs.engine.schema import require_current_schema
 from jobs.errors import JobsError
 from jobs.registry import registry
-from jobs.worker.processes import fork, on_stop_signal
+from jobs.worker.companion import Companion
+from jobs.worker.logs import show_worker_log
 from jobs.worker.supervisor import Supervisor
 
-LEVELS = {"DEBUG": logging.DEBUG, "WARNING": logging.WARNING}
-# The companion's exit status when RQ's loop ended without being asked to.
-INTERRUPTED = 75
+# RQ checks on its registration each time that it has waited this long for a job.
+DEQUEUE_SECONDS = 5
+# In burst mode, RQ's loop with no job for this long can only be waiting for a Redis that hangs.
+BURST_PATIENCE_SECONDS = 10
 
 
 class Worker(rq.Worker):
-    def work(self, burst: bool = False, logging_level: str | None = None, **options: Any) -> bool:  # type: ignore[override]
+    max_connection_wait_time = 1.0
+
+    def work(  # type: ignore[override]
+        self,
+        burst: bool = False,
+        logging_level: str | None = None,
+        max_jobs: int | None = None,
+        max_idle_time: int | None = None,
+        **options: Any,
+    ) -> bool:
+        show_worker_log(None if logging_level == "INFO" else logging_level)
+        supervisor = Supervisor(self.queue_names())
         try:
             registry.load()
             with suppress(Error):  # The supervisor waits for a database that is away.
                 require_current_schema()
         except JobsError as error:
-            raise CommandError(str(error)) from None
-        logging.getLogger("jobs").setLevel(LEVELS.get(logging_level or "", logging.INFO))
-        self._options = {"burst": burst, "logging_level": logging_level, **options}
-        self._supervisor = Supervisor(self.queue_names(), burst, options.get("max_jobs") or math.inf)
-        self._is_busy = multiprocessing.RawValue("b")
-        self._companion = self._start_companion(again=False)
+            sys.exit(str(error))
+        options |= {"burst": burst, "logging_level": logging_level, "max_jobs": max_jobs}
+        companion = self._companion = Companion(lambda: self._run_rq(options), self._kill_any_horse)
+
+        def keep_in_step() -> None:
+            """RQ's options apply to both kinds of job together."""
+            companion.revive()
+            supervisor.max_items = (max_jobs or math.inf) - companion.jobs_run
+            supervisor.burst = burst and (companion.is_done or companion.idle_for > BURST_PATIENCE_SECONDS)
+            idle_for = min(monotonic() - supervisor.last_busy, companion.idle_for)
+            if (companion.is_done and not burst) or idle_for > (max_idle_time or math.inf):
+                supervisor.stopping.ask()
+
+        supervisor.stopping.on_asked = companion.ask_to_stop
+        companion.start()
         try:
-            self._supervisor.run(self._mind_companion)
+            supervisor.run(keep_in_step)
         finally:
-            self._dismiss_companion()
-        return self._supervisor.items_run > 0
+            companion.dismiss(lambda: supervisor.stopping.forced)
+        return supervisor.items_run + companion.jobs_run > 0
 
     def _set_ip_address(self, connection: Any) -> None:
         # RQ asks Redis for this in __init__, which would keep the worker from starting while Redis is down.
         self.ip_address = "unknown"
 
+    # All that follows runs in the companion.
+
+    def _run_rq(self, options: dict[str, Any]) -> bool:
+        """Returns whether RQ's loop ended because it was meant to."""
+        self.log.addFilter(_is_not_a_retry)
+        while not self._reach_redis():
+            if options["burst"]:
+                return True
+            sleep(1)
+        with suppress(RedisError):
+            if self._companion.is_a_successor:  # RQ refuses a name whose last holder did not sign off.
+                self.connection.delete(self.key)
+            super().work(**options)
+            has_done_enough = self._companion.jobs_run >= (options["max_jobs"] or math.inf)
+            return bool(options["burst"] or has_done_enough or self._shutdown_requested_date)
+        return False
+
+    def _reach_redis(self) -> bool:
+        with suppress(RedisError):
+            super()._set_ip_address(self.connection)
+            return True
+        return False
+
+    def dequeue_job_and_maintain_ttl(self, timeout: int | None, max_idle_time: int | None = None) -> Any:
+        return super().dequeue_job_and_maintain_ttl(timeout and min(timeout, DEQUEUE_SECONDS), max_idle_time)
+
     def heartbeat(self, timeout: int | None = None, pipeline: Any = None) -> None:
-        if pipeline is None and not self.connection.hexists(self.key, "birth"):  # Redis was flushed.
-            self.connection.hset(self.key, mapping=self.serialize())  # type: ignore[arg-type]
-            worker_registration.register(self)
+        if pipeline is None and not self.is_horse:
+            if not self.connection.hexists(self.key, "birth"):  # Redis has lost its data.
+                self.connection.hset(self.key, mapping=self.serialize())  # type: ignore[arg-type]
+                worker_registration.register(self)
+            # RQ's scheduler dies with Redis, and RQ would notice only after ten minutes.
+            if self.scheduler and self.scheduler._process and not self.scheduler._process.is_alive():
+                self.scheduler.acquire_locks(auto_start=True)
         super().heartbeat(timeout, pipeline)
 
     def execute_job(self, job: Any, queue: Any) -> None:
-        self._is_busy.value = True
-        try:
-            super().execute_job(job, queue)
-        finally:
-            self._is_busy.value = False
-
-    def _start_companion(self, again: bool) -> BaseProcess:
-        supervisor = os.getpid()
-        self._companion_started = monotonic()
-        self._is_busy.value = False
-        return fork(lambda: self._run_rq(supervisor, again))
-
-    def _mind_companion(self) -> None:
-        status, supervisor = self._companion.exitcode, self._supervisor
-        if status == 0 and not supervisor.burst:
-            # RQ was told to stop, or reached --max-jobs or --max-idle-time. We must be idle as long.
-            if monotonic() - supervisor.last_busy >= (self._options.get("max_idle_time") or 0):
-                supervisor.stopping.asked = True
-        elif status and monotonic() > self._companion_started + 1:
-            self._companion = self._start_companion(again=True)
-
-    def _dismiss_companion(self) -> None:
-        """Let RQ finish its job, or in burst mode its queue, unless a signal says otherwise."""
-        stopping, companion = self._supervisor.stopping, self._companion
-        told = None
-        while companion.is_alive():
-            if told is None and (stopping.asked or not self._supervisor.burst):
-                companion.terminate()
-                told = monotonic()
-            # With no job of its own, all that it can be waiting for is a Redis that does not answer.
-            if stopping.forced or (told and monotonic() > told + 1 and not self._is_busy.value):
-                os.kill(companion.pid or 0, signal.SIGUSR1)
-            companion.join(0.05)
-
-    def _run_rq(self, supervisor: int, again: bool) -> None:
-        os.setpgrp()  # Signals from a terminal reach it only through the supervisor.
-        on_stop_signal(lambda *_: os._exit(0))
-        signal.signal(signal.SIGUSR1, self._abandon)
-        threading.Thread(target=self._follow, args=(supervisor,), daemon=True).start()
-        while True:
+        with self._companion.busy():
             try:
-                super()._set_ip_address(self.connection)
-                break
-            except RedisError:
-                if self._options["burst"]:
-                    sys.exit(0)
-                sleep(1)
-        with suppress(RedisError):
-            if again:  # RQ refuses a name whose last holder did not sign off.
-                self.connection.delete(self.key)
-            super().work(**self._options)
-            limited = any(self._options.get(name) for name in ("burst", "max_jobs", "max_idle_time"))
-            if limited or self._shutdown_requested_date:
-                sys.exit(0)
-        sys.exit(INTERRUPTED)
+                super().execute_job(job, queue)
+            finally:
+                if self.horse_pid:  # Redis failed while RQ was watching the job, which may yet succeed.
+                    self.wait_for_horse()
 
-    def _follow(self, supervisor: int) -> None:
-        while os.getppid() == supervisor:
-            sleep(0.5)
-        self._abandon()
+    def request_force_stop(self, signum: int, frame: Any) -> None:
+        """Only the supervisor knows a second signal from the first one passed on."""
 
-    def _abandon(self, *_: object) -> None:
-        """End at once, with RQ's work horse and scheduler."""
+    def _kill_any_horse(self) -> None:
         if self.horse_pid:
             self.kill_horse()
-        os.killpg(0, signal.SIGKILL)
+
+
+def _is_not_a_retry(record: logging.LogRecord) -> bool:
+    """RQ logs each try at reconnecting. The supervisor reports the outage, once."""
+    return "could not connect to Redis" not in str(record.msg)

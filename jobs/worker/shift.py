@@ -28,11 +28,11 @@ class HandlerDied(Exception):
 class Shift:
     """Follows the child's journal, and gathers in `reports` what is ready to be stored."""
 
-    def __init__(self, batch: Batch, child: Child, lease_ends: float) -> None:
+    def __init__(self, batch: Batch, child: Child, origin: float, lease_ends: float) -> None:
         self.batch = batch
         self.child = child
         self.lease_ends = lease_ends
-        self.origin = monotonic()
+        self.origin = origin
         self.reports: list[Report] = []
         self.is_over = False
         # Items from `_place` up to `_limit` are still with the child.

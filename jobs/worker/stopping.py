@@ -6,6 +6,7 @@ import selectors
 import signal
 import socket
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from time import monotonic
@@ -14,6 +15,8 @@ from jobs.worker.processes import on_stop_signal
 
 # After a second signal, the time left for handing work back to a database that may not answer.
 LAST_SECONDS = 2
+# Wrappers such as `timeout` signal both a process and its group.
+ECHO_SECONDS = 0.05
 
 
 class Stopping:
@@ -22,12 +25,20 @@ class Stopping:
     def __init__(self) -> None:
         self.asked = False
         self.forced = False
+        self.on_asked: Callable[[], None] = lambda: None
         self._pool = multiprocessing.parent_process()
-        self._first_signal = 0.0
+        if self._pool:  # So that a terminal's Ctrl-C comes once, from the pool.
+            os.setpgrp()
+        self._first_signals: dict[int, float] = {}
         self._bell, self._ringer = socket.socketpair()
         self._ringer.setblocking(False)
         signal.set_wakeup_fd(self._ringer.fileno(), warn_on_full_buffer=False)
         on_stop_signal(self._on_signal)
+
+    def ask(self) -> None:
+        if not self.asked:
+            self.asked = True
+            self.on_asked()
 
     def ring(self) -> None:
         """End the current or next wait. Safe from any thread."""
@@ -52,17 +63,18 @@ class Stopping:
         self._bell.close()
         self._ringer.close()
 
-    def _on_signal(self, *_: object) -> None:
-        # A terminal or service manager signals a pool and its workers, and the pool passes that on.
-        echo_seconds = 0.5 if self._pool else 0.05
-        if not self._first_signal:
-            self.asked, self._first_signal = True, monotonic()
-        elif monotonic() > self._first_signal + echo_seconds:
+    def _on_signal(self, number: int, _: object) -> None:
+        now = monotonic()
+        self.ask()
+        # A service manager sends SIGTERM to a pool and its workers, and the pool passes it on as SIGINT.
+        # So in a pool, each is counted apart.
+        if now > self._first_signals.setdefault(number if self._pool else 0, now) + ECHO_SECONDS:
             self._force()
 
     def _force(self) -> None:
         if not self.forced:
-            self.asked = self.forced = True
+            self.forced = True
+            self.ask()
             timer = threading.Timer(LAST_SECONDS, os._exit, [0])
             timer.daemon = True
             timer.start()

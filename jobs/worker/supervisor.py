@@ -15,7 +15,7 @@ from jobs.engine import leases, pending, wakeups
 from jobs.engine.claim import MAX_BATCH, Claimer
 from jobs.engine.settle import settle
 from jobs.registry import registry
-from jobs.work import Batch
+from jobs.work import START_WITHIN_SECONDS
 from jobs.worker.announce import announce
 from jobs.worker.attempt import logger
 from jobs.worker.child import Child
@@ -30,13 +30,11 @@ RENEW_SECONDS = 0.5
 
 
 class Supervisor:
-    def __init__(
-        self, queues: Collection[str] | None, burst: bool = False, max_items: float = math.inf
-    ) -> None:
+    def __init__(self, queues: Collection[str] | None, burst: bool = False) -> None:
         self.name = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(2)}"
         self.queues = queues
         self.burst = burst
-        self.max_items = max_items
+        self.max_items = math.inf
         self.items_run = 0
         self.last_busy = monotonic()
         self.stopping = Stopping()
@@ -48,15 +46,21 @@ class Supervisor:
         self._ended: dict[UUID, bool] = {}
         self._upkeep = Upkeep(self.name, queues, self._ended.update)
         self._child: Child | None = None
+        self._has_said_stopping = False
 
-    def run(self, between_batches: Callable[[], None] = lambda: None) -> None:
+    def run(self, each_turn: Callable[[], None] = lambda: None) -> None:
+        """`each_turn` is called before each batch, and at least twice a second."""
+        self._each_turn = each_turn
         self._take_on_handlers()
+        self._live_child()  # Before any thread: a copy would inherit the locks of imports under way.
         logger.info("Worker %s started, serving %s.", self.name, ", ".join(self.queues or ["every queue"]))
         wakeups.listen(lambda queue: self.stopping.ring() if queue in (self.queues or [queue]) else None)
         expect_work = True
         try:
-            while not self.stopping.asked and self.items_run < self.max_items:
-                between_batches()
+            while True:
+                self._turn()
+                if self.stopping.asked or self.items_run >= self.max_items:
+                    break
                 if self._work(expect_work):
                     expect_work = True
                 elif self.burst and self._is_drained():
@@ -72,34 +76,54 @@ class Supervisor:
             self.stopping.close()
         logger.info("Worker %s stopped after %d work items.", self.name, self.items_run)
 
+    def _turn(self) -> None:
+        self._each_turn()
+        if self.stopping.asked and not self._has_said_stopping:
+            self._has_said_stopping = True
+            logger.info("Worker %s is stopping once its job ends; a second signal hands it back.", self.name)
+
     def _work(self, expect_work: bool) -> bool:
         """Run one batch, if there is one."""
         child = self._live_child()
-        batch = None
+        shift = None
         with self._outage.tolerated():
             self._upkeep.run_due()
-        asked_at = monotonic()
+            self._upkeep.prune_if_due()
         if not self._outage.is_on:
             with self._outage.tolerated():
                 # An idle worker only reads: on SQLite a claim takes the write lock.
                 if not self.stopping.asked and (expect_work or self._claimer.lanes()):
-                    most = int(min(MAX_BATCH, self.max_items - self.items_run))
-                    batch = self._claimer.claim(self._pacing.share_of, most)
-        if batch:
-            self._see_through(batch, child, asked_at + self._lease_seconds)
-            self.last_busy = monotonic()
+                    shift = self._claim(child)
+        if shift:
+            self._see_through(shift)
         # Receivers are the project's code and may be slow, so they run while no lease is held.
         if self._ended:
             with self._outage.tolerated():
                 announce(self._ended)
                 self._ended.clear()
-        return self._find_strangers() or batch is not None
+        return self._find_strangers() or shift is not None
 
-    def _see_through(self, batch: Batch, child: Child, lease_ends: float) -> None:
-        shift = Shift(batch, child, lease_ends)
+    def _claim(self, child: Child) -> Shift | None:
+        asked_at = monotonic()
+        batch = self._claimer.claim(
+            self._pacing.share_of, int(min(MAX_BATCH, self.max_items - self.items_run))
+        )
+        if batch is None:
+            return None
+        origin = monotonic()
+        # A claim that was held up may have been cancelled since, or have lost its lease.
+        if origin > asked_at + START_WITHIN_SECONDS:
+            if not leases.is_intact(batch):
+                self._ended.update(settle(batch, [(work, None) for work in batch.work]))
+                return None
+            origin = monotonic()
+        return Shift(batch, child, origin, asked_at + self._lease_seconds)
+
+    def _see_through(self, shift: Shift) -> None:
         wake_at = renew_at = shift.last_start
         while not shift.is_over:
-            self.stopping.wait(wake_at, child.pipe)
+            self.stopping.wait(wake_at, shift.child.pipe)
+            self.last_busy = monotonic()
             shift.catch_up()
             if self.stopping.forced and not shift.is_over:
                 shift.stop()
@@ -110,8 +134,9 @@ class Supervisor:
                     renew_at = monotonic() + min(RENEW_SECONDS, self._lease_seconds / 4)
                 with self._outage.tolerated():
                     self._upkeep.run_due()
+                self._turn()
                 wake_at = min(renew_at, self._upkeep.next_due)
-        child.stand_down()
+        shift.child.stand_down()
         while not self._store(shift) and monotonic() < shift.lease_ends:
             self.stopping.wait(monotonic() + RETRY_SECONDS)
 
@@ -140,7 +165,10 @@ class Supervisor:
             self._claimer.lost_race = False
             self.stopping.wait(monotonic() + 0.02)
             return True
-        until = min(monotonic() + POLL_SECONDS, self._upkeep.next_due)
+        if monotonic() > self.last_busy + POLL_SECONDS:
+            # What comes next may be slow, and idle workers should share it from the first item.
+            self._pacing = Pacing()
+        until = min(monotonic() + POLL_SECONDS, self._upkeep.next_due, self._upkeep.prune_due)
         return self.stopping.wait(monotonic() + RETRY_SECONDS if self._outage.is_on else until)
 
     def _is_drained(self) -> bool:

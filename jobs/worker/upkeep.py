@@ -1,5 +1,6 @@
 """The chores that every worker shares, so that there is no scheduler process to run."""
 
+import math
 import os
 import socket
 from collections.abc import Callable, Collection
@@ -30,8 +31,7 @@ class Upkeep:
         self._due: dict[Callable[[], float], float] = dict.fromkeys(
             (self._declare, self._show_life, self.sweep, self._fold), 0
         )
-        if setting("JOBS_AUTO_PRUNE"):
-            self._due[self._prune] = 0
+        self.prune_due = 0 if setting("JOBS_AUTO_PRUNE") else math.inf
 
     @property
     def next_due(self) -> float:
@@ -43,6 +43,13 @@ class Upkeep:
                 self._due[chore] = monotonic() + POLL_SECONDS  # In case it raises.
                 wait = chore()
                 self._due[chore] = monotonic() + wait
+
+    def prune_if_due(self) -> None:
+        """Not for a worker that holds a lease: jobs with many work items take long to remove."""
+        if monotonic() >= self.prune_due:
+            self.prune_due = monotonic() + 5
+            if prune(PRUNE_BATCH) == PRUNE_BATCH:
+                self.prune_due = monotonic() + 0.05
 
     def sweep(self) -> float:
         chores = pending.chores(registry.recurring)
@@ -67,7 +74,7 @@ class Upkeep:
     def _declare(self) -> float:
         for recurring in registry.recurring.values():
             schedules.declare(recurring)
-        return float("inf")
+        return math.inf
 
     def _show_life(self) -> float:
         with sql.atomic() as now:
@@ -92,6 +99,3 @@ class Upkeep:
     def _fold(self) -> float:
         counts.fold()
         return 5
-
-    def _prune(self) -> float:
-        return 0.05 if prune(PRUNE_BATCH) == PRUNE_BATCH else 5

@@ -15,11 +15,13 @@ def watch(parent: int) -> None:
     """Each line on standard input is a new deadline, in monotonic seconds."""
     deadline = float("inf")
     while os.getppid() == parent:
-        if select.select([0], [], [], max(0, min(0.5, deadline - time.monotonic())))[0]:
+        # The clock is read first, so that a line written before the deadline is always heeded.
+        left = deadline - time.monotonic()
+        if select.select([0], [], [], max(0, min(0.5, left)))[0]:
             if not (lines := os.read(0, 1 << 20).split()):
                 break
             deadline = float(lines[-1])
-        elif time.monotonic() >= deadline:
+        elif left <= 0:
             break
     os.killpg(0, signal.SIGKILL)
 

@@ -1,0 +1,102 @@
+"""The process in which RQ's own loop runs, beside a supervisor."""
+
+import math
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from multiprocessing.process import BaseProcess
+from time import monotonic, sleep
+
+from jobs.worker.processes import fork, kill_group, on_stop_signal
+
+# Asked to stop and with no job for this long, it can only be waiting for a Redis that hangs.
+PATIENCE_SECONDS = 3
+
+
+class Companion:
+    """`run` returns whether it ended as it was meant to. `abandon` kills the job that it is running."""
+
+    def __init__(self, run: Callable[[], bool], abandon: Callable[[], None]) -> None:
+        self.is_a_successor = False
+        self._run = run
+        self._abandon = abandon
+        self._process: BaseProcess | None = None
+        self._started = 0.0
+        self._asked_at = math.inf
+        self._busy_until = multiprocessing.RawValue("d", monotonic())
+        self._jobs_run = multiprocessing.RawValue("q")
+
+    @property
+    def jobs_run(self) -> int:
+        return int(self._jobs_run.value)
+
+    @property
+    def idle_for(self) -> float:
+        return float(monotonic() - self._busy_until.value)
+
+    @property
+    def is_done(self) -> bool:
+        return self._process is not None and self._process.exitcode == 0
+
+    def start(self) -> None:
+        supervisor = os.getpid()
+        self._started = monotonic()
+        self._process = fork(lambda: self._serve(supervisor))
+        if self._asked_at < math.inf:
+            self._process.terminate()
+
+    def revive(self) -> None:
+        """Replace it if it has ended for any reason but a good one."""
+        process = self._process
+        if process and process.exitcode and self._started + 1 < monotonic() < self._asked_at:
+            kill_group(process.pid)  # RQ's scheduler.
+            self._busy_until.value = min(self._busy_until.value, monotonic())
+            self.is_a_successor = True
+            self.start()
+
+    def ask_to_stop(self) -> None:
+        self._asked_at = min(self._asked_at, monotonic())
+        if self._process:
+            self._process.terminate()
+
+    def dismiss(self, is_forced: Callable[[], bool]) -> None:
+        """Wait for the job that it is running, unless forced."""
+        self.ask_to_stop()
+        if process := self._process:
+            while process.is_alive():
+                if is_forced() or min(self.idle_for, monotonic() - self._asked_at) > PATIENCE_SECONDS:
+                    os.kill(process.pid or 0, signal.SIGUSR1)
+                process.join(0.05)
+            kill_group(process.pid)
+
+    # All that follows runs in the companion.
+
+    @contextmanager
+    def busy(self) -> Iterator[None]:
+        self._busy_until.value = math.inf
+        try:
+            yield
+        finally:
+            self._busy_until.value = monotonic()
+            self._jobs_run.value += 1
+
+    def _serve(self, supervisor: int) -> None:
+        def end(*_: object) -> None:
+            with suppress(OSError):
+                self._abandon()
+            os.killpg(0, signal.SIGKILL)
+
+        def follow() -> None:
+            while os.getppid() == supervisor:
+                sleep(0.5)
+            end()
+
+        os.setpgrp()
+        signal.signal(signal.SIGUSR1, end)
+        on_stop_signal(lambda *_: os._exit(0))  # Until RQ installs its own.
+        threading.Thread(target=follow, daemon=True).start()
+        sys.exit(not self._run())
