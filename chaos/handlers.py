@@ -1,0 +1,121 @@
+"""The soak's jobs. Each run writes its start and end to the ledger, and returns a token of its own."""
+
+import contextlib
+import ctypes
+import functools
+import logging
+import os
+import secrets
+import signal
+import subprocess
+import sys
+import time
+
+from django.contrib.auth.models import Group
+from django.db import transaction
+
+from jobs import current, job
+from jobs.conf import setting
+from tests.faults.ledger import note
+
+CONCURRENCY = 2
+TIMEOUT = 0.5
+# Faults cost an honest job an attempt now and then, but never this many.
+PLENTY = 25
+
+
+def recorded(max_attempts=PLENTY, **options):
+    def declare(function):
+        @functools.wraps(function)
+        def run(*args):
+            token = secrets.token_hex(4)
+            key = f"{current().id}/{current().work_item_id}/{token}"
+            note("start", key)
+            function(*args)
+            note("end", key)
+            return token
+
+        return job(name=function.__name__, max_attempts=max_attempts, backoff=0, **options)(run)
+
+    return declare
+
+
+@recorded()
+def honest(seconds=0.0, trick=None):
+    """A trick is played on the first attempt only, so the job succeeds in the end."""
+    if trick and current().attempt == 1:
+        TRICKS[trick]()
+    if seconds:
+        time.sleep(seconds)
+
+
+@recorded(concurrency=CONCURRENCY)
+def limited():
+    time.sleep(0.03)
+
+
+@recorded()
+def family(children):
+    for _ in range(children):
+        current().spawn(0)
+    current().add_documents(1)
+    if not children and current().attempt == 1 and current().work_item_id.int % 20 == 0:
+        raise ValueError("a child's first attempt")
+
+
+@recorded()
+def periodic():
+    time.sleep(0.05)
+
+
+@recorded(max_attempts=2)
+def doomed():
+    raise ValueError("it always fails")
+
+
+@recorded(max_attempts=1, timeout=TIMEOUT)
+def overdue():
+    resist()
+
+
+@recorded()
+def endless():
+    resist()
+
+
+@job(name="noop")
+def noop(number):
+    pass
+
+
+def resist():
+    subprocess.Popen(["sleep", "600"])
+    while True:
+        with contextlib.suppress(BaseException):
+            time.sleep(600)
+
+
+def kill_the_worker():
+    os.kill(os.getppid(), signal.SIGKILL)
+    time.sleep(600)
+
+
+def leave_a_transaction_open():
+    transaction.atomic().__enter__()
+    Group.objects.create(name=secrets.token_hex())
+
+
+def log_a_flood():
+    for _ in range(200):
+        logging.getLogger(__name__).info("chatter " * 100)
+
+
+TRICKS = {
+    "raises": lambda: 1 / 0,
+    "kills itself": lambda: os.kill(os.getpid(), signal.SIGKILL),
+    "kills its worker": kill_the_worker,
+    "calls sys.exit": sys.exit,
+    "holds the GIL past the lease": lambda: ctypes.PyDLL(None).sleep(int(setting("JOBS_LEASE_SECONDS")) + 1),
+    "leaves a transaction open": leave_a_transaction_open,
+    "floods the log": log_a_flood,
+}

@@ -1,0 +1,90 @@
+"""The jobs that the soak enqueues, and what its operator does to them."""
+
+import math
+import time
+from collections import Counter
+from contextlib import suppress
+
+from chaos import handlers
+from jobs.engine import queues
+from jobs.engine.operate import Actor, act
+from jobs.errors import Refused
+from jobs.models import Job
+from tests.support.waiting import wait_until
+
+ACTOR = Actor("chaos", "python")
+CHILDREN = 30
+SOURCES = {
+    "cancel": ["running", "ready", "scheduled"],
+    "discard": ["ready", "scheduled"],
+    "fail": ["running"],
+    "move_to_wait": ["running"],
+    "retry": ["failed", "discarded"],
+    "requeue": ["succeeded"],
+    "promote": ["scheduled"],
+}
+
+
+class Workload:
+    def __init__(self, plan):
+        self.plan = plan
+        self.accepted = set()
+
+    def add(self, handler, arguments):
+        jobs = handler.enqueue_many(arguments)
+        self.accepted.update(job.id for job in jobs)
+        return jobs
+
+    def add_round(self, size):
+        """Mostly quick jobs, with some of every other kind among them."""
+        before, plan = len(self.accepted), self.plan
+        self.add(handlers.honest.using(priority=1), [(plan.uniform(0.3, 1.5),) for _ in range(2)])
+        self.add(handlers.honest.using(delay=plan.uniform(0, 3)), [()] * 10)
+        self.add(handlers.honest.using(unique_key=str(plan.randrange(3))), [(0.1,)] * 2)
+        self.add(handlers.limited, [()] * 10)
+        self.add(handlers.family, [(CHILDREN,)] * 2)
+        self.add(handlers.doomed, [()])
+        rest = size - (len(self.accepted) - before)
+        self.add(handlers.honest, [(plan.choice((0, 0.001)),) for _ in range(rest)])
+
+    def probe(self):
+        """Seconds that an urgent job takes, from enqueue to its stored outcome."""
+        began = time.monotonic()
+        [job] = self.add(handlers.honest.using(priority=100), [()])
+        wait_until(lambda: job.state == "succeeded", timeout=120, message="work to resume")
+        return time.monotonic() - began
+
+
+class Operator:
+    def __init__(self, luck, on_done):
+        self.luck = luck
+        self.on_done = on_done
+        self.done = Counter()
+        # For each job, the spans in which it must not start.
+        self.embargoes = {}
+
+    def interfere(self):
+        for action in self.luck.sample(list(SOURCES), 4):
+            jobs = Job.objects.filter(Job.state_q(SOURCES[action]), schedule=None)
+            if action == "requeue":  # A second execution would double a family's documents.
+                jobs = jobs.filter(handler="honest")
+            # The oldest are the ones that workers are about to claim.
+            if candidates := list(jobs.order_by("created").values_list("id", flat=True)[:50]):
+                self.apply(action, self.luck.choice(candidates))
+        if self.luck.random() < 0.1:
+            queues.pause("default", ACTOR)
+            time.sleep(0.1)
+            queues.resume("default")
+            self.done["pause"] += 1
+
+    def apply(self, action, job_id):
+        asked = time.monotonic()
+        with suppress(Refused):
+            act(action, job_id, ACTOR)
+            spans = self.embargoes.setdefault(job_id, [])
+            if spans:
+                spans[-1][1] = min(spans[-1][1], asked)
+            if action in ("cancel", "discard", "fail"):
+                spans.append([time.monotonic(), math.inf])
+            self.done[action] += 1
+            self.on_done(job_id)
