@@ -158,7 +158,7 @@ def find_task(name: str) -> Any:
     if name not in _declared and "." in name:
         try:
             import_string(name)
-        except Exception as error:  # Its jobs wait, in view; they must not stop the worker.
+        except (Exception, SystemExit) as error:  # Its jobs wait, in view; they must not stop the worker.
             logger.warning("%r is not registered, and importing it failed: %r", name, error)
     return _declared.get(name)
 

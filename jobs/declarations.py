@@ -80,7 +80,7 @@ class Handler(Generic[P, R]):
 
     def enqueue_many(self, arguments: Iterable[Sequence[Any]]) -> "list[Job]":
         """Store one job for each tuple of arguments: all of them, or none."""
-        return _engine().enqueue([self.draft((args, {}) for args in arguments)])  # type: ignore[no-any-return]
+        return _engine().enqueue([self.draft((args, {}) for args in arguments)])
 
     def draft(self, calls: Iterable[tuple[Sequence[Any], Mapping[str, Any]]]) -> Draft:
         return Draft(self.fields, [self.encode(args, kwargs) for args, kwargs in calls])

@@ -35,6 +35,7 @@ class Registry:
         self.handlers: dict[str, Handler[..., Any]] = {}
         self.recurring: dict[str, Recurring] = {}
         # Each is given a name that nothing has declared, and may import the module that declares it.
+        # It must not raise.
         self.finders: list[Callable[[str], object]] = []
         self._loaded: object = None
 

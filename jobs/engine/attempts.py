@@ -28,7 +28,7 @@ def attempts_of(job_id: UUID, limit: int = 100, work_item_id: UUID | None = None
     return sorted(attempts, key=lambda attempt: attempt.started, reverse=True)[:limit]
 
 
-def _attempt(item: WorkItem, number: int, outcome: str, started: Any, finished: Any) -> Attempt:
+def _attempt(item: Any, number: int, outcome: str, started: Any, finished: Any) -> Attempt:
     return Attempt(
         id=item.action_id,
         job_id=item.job_id,

@@ -20,6 +20,7 @@ from jobs.models import Job, JobText, WorkItem
 from jobs.models.text import search_text
 from jobs.states import NOT_READY, READY, SCHEDULED, UNFINISHED
 
+DECLARED = {"handler", "queue", "priority", "max_attempts"}
 UniqueKey = tuple[str, str]
 
 
@@ -69,24 +70,27 @@ def _store(drafts: Sequence[Draft], twins: dict[UniqueKey, Job]) -> list[Job]:
 def _prepare(draft: Draft, now: datetime, tables: list[Rows]) -> list[Job]:
     """Add the draft's rows to `tables`, and return its jobs."""
     fields = _first_state(draft.fields, now)
-    stored = fields | {name: sql.to_json(fields[name]) for name in ("query", "tags") if name in fields}
-    rows: list[Row] = [{"id": uuid7(), "args": args, "kwargs": kwargs} for args, kwargs in draft.calls]
+    # Most jobs have no more than their declaration's fields, and then nothing to encode or to search.
+    is_described = not DECLARED.issuperset(draft.fields)
+    stored = fields
+    if is_described:
+        stored = fields | {name: sql.to_json(fields[name]) for name in ("query", "tags") if name in fields}
+    known = _unset_fields() | fields
+    weight = len(stored.get("query", ""))
+    jobs, rows, roots = [], [], []
+    for args, kwargs in draft.calls:
+        job_id = uuid7()
+        jobs.append(_instance(job_id, known))
+        rows.append({"id": job_id, "args": args, "kwargs": kwargs})
+        roots.append(
+            {"id": uuid7(), "job_id": job_id, "weight": weight + len(args or "") + len(kwargs or "")}
+        )
     tables.append(Rows(Job, rows, stored))
     if "execution" in fields:
-        weight = len(stored.get("query", ""))
-        roots = [
-            {
-                "id": uuid7(),
-                "job_id": row["id"],
-                "weight": weight + len(row["args"] or "") + len(row["kwargs"] or ""),
-            }
-            for row in rows
-        ]
         tables.append(Rows(WorkItem, roots, _root_fields(fields)))
-    if text := search_text(fields):
-        tables.append(Rows(JobText, [{"job_id": row["id"]} for row in rows], {"text": text}))
-    known = _unset_fields() | fields
-    return [_instance(row["id"], known) for row in rows]
+    if is_described and (text := search_text(fields)):
+        tables.append(Rows(JobText, [{"job_id": job.id} for job in jobs], {"text": text}))
+    return jobs
 
 
 def _first_state(described: Mapping[str, Any], now: datetime) -> Row:
@@ -106,14 +110,22 @@ def _first_state(described: Mapping[str, Any], now: datetime) -> Row:
 
 
 def _root_fields(job: Row) -> Row:
-    copied = ("stored_state", "queue", "handler", "created", "updated", "query_from", "query_to")
-    root = {name: job[name] for name in copied if name in job}
-    return root | {"rank": -job["priority"], "due": job["preferred_start_time"]}
+    return {
+        "stored_state": job["stored_state"],
+        "queue": job["queue"],
+        "handler": job["handler"],
+        "rank": -job["priority"],
+        "due": job["preferred_start_time"],
+        "created": job["created"],
+        "updated": job["created"],
+        "query_from": job.get("query_from"),
+        "query_to": job.get("query_to"),
+    }
 
 
 def _merged(tables: list[Rows]) -> list[Rows]:
     """Many small drafts as few tables, so that they need few statements."""
-    alike = defaultdict(list)
+    alike: dict[tuple[sql.Model, frozenset[str]], list[Row]] = defaultdict(list)
     for model, rows, shared in tables:
         alike[model, frozenset(shared)] += [{**shared, **row} for row in rows]
     return [Rows(model, rows) for (model, _), rows in alike.items()]

@@ -45,7 +45,9 @@ def rescue() -> tuple[int, dict[UUID, bool]]:
     """
     with sql.atomic() as now:
         expired = WorkItem.objects.filter(lease__isnull=False, lease_until__lte=now)
-        leases: list[Any] = list(expired.values_list("lease", "worker", "claimed", "id", "suspect").order_by())
+        leases: list[Any] = list(
+            expired.values_list("lease", "worker", "claimed", "id", "suspect").order_by()
+        )
     suspects = {item for *_, item, suspect in leases if suspect}
     ended: dict[UUID, bool] = {}
     for lease, worker, claimed in {row[:3] for row in leases}:

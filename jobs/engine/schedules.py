@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
+from typing import Any
 from uuid import UUID, uuid5
 
 from django.db.models import Q
@@ -14,7 +15,7 @@ from jobs.engine.executions import await_tick, lock_jobs, open_executions
 from jobs.models import Job, JobText, WorkItem
 from jobs.models.text import search_text
 from jobs.registry import Recurring
-from jobs.states import READY, SCHEDULED, UNFINISHED
+from jobs.states import DELETED, READY, SCHEDULED, UNFINISHED
 
 ITEMS_PER_ROUND = 2_000
 TICKS_PER_ROUND = 500
@@ -56,7 +57,9 @@ def fire_ticks(declared: Collection[str]) -> int:
     with sql.atomic() as now:
         due = Job.objects.filter(schedule__isnull=False, next_tick__lte=now, stored_state=SCHEDULED)
         ours = due.filter(Q(recurring__isnull=True) | Q(recurring__in=declared)).order_by("next_tick")
-        rows = ours.select_for_update(skip_locked=True).values_list("id", "schedule", "timezone", "next_tick")
+        rows: Any = ours.select_for_update(skip_locked=True).values_list(
+            "id", "schedule", "timezone", "next_tick"
+        )
         # After downtime the missed ticks become one, the latest.
         ticks = {
             job_id: max(first, cron.latest_tick(schedule, timezone, now))
@@ -70,7 +73,7 @@ def tick(ticks: Mapping[UUID, datetime], now: datetime) -> None:
     """Start an execution of each of these locked periodic jobs, with its window ending at the given time."""
     if not ticks:
         return
-    jobs = Job.objects.filter(id__in=sql.among(ticks))
+    jobs: Any = Job.objects.filter(id__in=sql.among(ticks))
     windows = dict(ticks)
     for job in jobs.filter(recurring__isnull=False).values():
         target = {name: job[name] for name in TARGET_FIELDS if job[name] is not None}
@@ -90,10 +93,12 @@ def declare(recurring: Recurring) -> None:
     fields |= {**recurring.target.fields, **timing, "job_name": recurring.name, "recurring": recurring.name}
     with sql.atomic() as now:
         sql.lock("jobs declare")
-        stored = Job.objects.select_for_update().filter(id=job_id)
+        stored: Any = Job.objects.select_for_update().filter(id=job_id)
         waiting = await_tick(recurring.schedule, recurring.timezone, now)
         if (job := stored.values().first()) is None:
             Job.objects.create(id=job_id, created=now, updated=now, **fields | waiting)
+        elif job["stored_state"] == DELETED:  # The way to undo a cancel.
+            stored.update(updated=now, finished=None, **fields | waiting)
         elif job["stored_state"] not in UNFINISHED or all(
             job[name] == value for name, value in fields.items()
         ):
@@ -101,4 +106,4 @@ def declare(recurring: Recurring) -> None:
         else:
             retimed = job["next_tick"] and any(job[name] != value for name, value in timing.items())
             stored.update(updated=now, **fields | (waiting if retimed else {}))
-        JobText.objects.update_or_create(job_id=job_id, defaults={"text": search_text(fields)})
+        JobText.objects.update_or_create(job_id=job_id, defaults={"text": search_text(fields) or ""})

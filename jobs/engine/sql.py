@@ -75,7 +75,10 @@ def let_others_write() -> None:
 
 
 def run(statement: str, params: Sequence[Any] = (), prepare: bool = False) -> list[tuple[Any, ...]]:
-    database: Any = connections[DEFAULT_DB_ALIAS]
+    return _run(connections[DEFAULT_DB_ALIAS], statement, params, prepare)
+
+
+def _run(database: Any, statement: str, params: Sequence[Any], prepare: bool) -> list[tuple[Any, ...]]:
     if database.vendor != "postgresql":
         with database.cursor() as cursor:
             return cursor.execute(statement, [_for_sqlite(value) for value in params]).fetchall()
@@ -131,15 +134,18 @@ def lock(name: str) -> None:
 
 def insert(*tables: Rows) -> None:
     """Insert into all these tables or none: on PostgreSQL, usually in one round trip."""
-    steps = [step for table in tables for step in _steps(*table)]
-    postgres = on_postgres()
+    database = connections[DEFAULT_DB_ALIAS]
+    postgres = database.vendor == "postgresql"
+    steps = []
+    for table in tables:
+        steps += _steps(*table)
     if postgres and 0 < len(steps) <= 3:
-        statement = _insert_together(tuple(shape for shape, _ in steps))
-        run(statement, [document for _, documents in steps for document in documents], prepare=True)
+        shapes, documents = zip(*steps, strict=True)
+        _run(database, _insert_together(shapes), sum(documents, []), prepare=True)  # noqa: RUF017
     elif steps:
         with transaction.atomic(savepoint=False):
-            for shape, documents in steps:
-                run(_insert(postgres, *shape), documents)
+            for shape, params in steps:
+                run(_insert(postgres, *shape), params)
 
 
 def update(model: Model, rows: Sequence[Row], shared: Mapping[str, Any] = {}) -> None:
@@ -198,7 +204,7 @@ def _source(
     postgres: bool, model: Model, columns: tuple[str, ...], shared: tuple[str, ...]
 ) -> tuple[str, dict[str, str]]:
     """A FROM clause over the shared document and the rows' document, and each column's expression in it."""
-    fields: dict[str, Any] = {field.column: field for field in model._meta.concrete_fields}
+    fields: dict[str, Any] = {str(field.column): field for field in model._meta.concrete_fields}
     if postgres:
 
         def declared(names: tuple[str, ...]) -> str:

@@ -129,7 +129,7 @@ def _client() -> Any:
     from redis.retry import Retry
 
     pool = get_redis_connection(_redis_settings()).connection_pool
-    impatient = {
+    impatient: dict[str, Any] = {
         "socket_timeout": TIMEOUT_SECONDS,
         "retry": Retry(NoBackoff(), 1),
     }

@@ -1,5 +1,5 @@
 from collections.abc import Collection
-from typing import Any, Self
+from typing import Any
 
 from django.db import models
 from django.db.models import Case, F, OuterRef, Q, Subquery, Value, When
@@ -38,7 +38,7 @@ def live_fields() -> dict[str, Any]:
 
 
 class JobQuerySet(models.QuerySet["Job"]):
-    def live(self, *names: str) -> Self:
+    def live(self, *names: str) -> Any:
         """Annotate `state`, `started` and `attempts`, or those named, as they are at this moment."""
         fields = live_fields()
         return self.annotate(**{name: fields[name] for name in names or fields})

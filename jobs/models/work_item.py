@@ -1,5 +1,5 @@
 from collections.abc import Collection
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
 from django.db import models
@@ -18,7 +18,7 @@ COME_DUE = Q(stored_state=SCHEDULED, due__lte=DatabaseNow())
 
 
 class WorkItemQuerySet(models.QuerySet["WorkItem"]):
-    def live(self) -> Self:
+    def live(self) -> Any:
         """Annotate `state` as it is at this moment."""
         lapsed = When(LEASE_EXPIRED | COME_DUE, then=Value(READY))
         return self.annotate(state=Case(lapsed, default=F("stored_state"), output_field=models.TextField()))

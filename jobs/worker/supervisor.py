@@ -21,6 +21,7 @@ from jobs.worker.attempt import logger
 from jobs.worker.child import Child
 from jobs.worker.outage import RETRY_SECONDS, Outage
 from jobs.worker.pacing import Pacing
+from jobs.worker.scribe import Scribe
 from jobs.worker.shift import Shift
 from jobs.worker.stopping import Stopping
 from jobs.worker.upkeep import POLL_SECONDS, Upkeep
@@ -45,6 +46,7 @@ class Supervisor:
         self._outage = Outage()
         self._ended: dict[UUID, bool] = {}
         self._upkeep = Upkeep(self.name, queues, self._ended.update)
+        self._scribe = Scribe(self._ended.update)
         self._child: Child | None = None
         self._has_said_stopping = False
 
@@ -68,6 +70,8 @@ class Supervisor:
                 else:
                     expect_work = self._rest()
         finally:
+            self._scribe.finish()
+            self._announce()
             if self._child:
                 self._child.retire()
             with self._outage.tolerated():
@@ -96,12 +100,17 @@ class Supervisor:
                     shift = self._claim(child)
         if shift:
             self._see_through(shift)
-        # Receivers are the project's code and may be slow, so they run while no lease is held.
+        # What the scribe stores may be new work, such as children.
+        is_busy = shift is not None or self._scribe.finish()
+        self._announce()
+        return self._find_strangers() or is_busy
+
+    def _announce(self) -> None:
+        # Receivers are the project's code and may be slow, so they run while no lease needs renewing.
         if self._ended:
             with self._outage.tolerated():
                 announce(self._ended)
                 self._ended.clear()
-        return self._find_strangers() or shift is not None
 
     def _claim(self, child: Child) -> Shift | None:
         asked_at = monotonic()
@@ -137,6 +146,8 @@ class Supervisor:
                 self._turn()
                 wake_at = min(renew_at, self._upkeep.next_due)
         shift.child.stand_down()
+        if self._scribe.take(shift.batch, shift.reports, shift.lease_ends):
+            self._count(shift)
         while not self._store(shift) and monotonic() < shift.lease_ends:
             self.stopping.wait(monotonic() + RETRY_SECONDS)
 
@@ -154,10 +165,13 @@ class Supervisor:
         if shift.reports:
             with self._outage.tolerated():
                 self._ended.update(settle(shift.batch, shift.reports))
-                self._pacing.learn(shift.reports)
-                self.items_run += sum(outcome is not None for _, outcome in shift.reports)
-                shift.reports = []
+                self._count(shift)
         return not shift.reports
+
+    def _count(self, shift: Shift) -> None:
+        self._pacing.learn(shift.reports)
+        self.items_run += sum(outcome is not None for _, outcome in shift.reports)
+        shift.reports = []
 
     def _rest(self) -> bool:
         """Wait for the next poll, or less. Returns whether there is reason to expect work."""
@@ -185,11 +199,13 @@ class Supervisor:
         if self._child and not self._child.is_alive:
             self._child.retire()
             self._child = None
-        self._child = self._child or Child()
+        if not self._child:
+            self._scribe.finish()  # Its connection must not be copied.
+            self._child = Child()
         return self._child
 
     def _take_on_handlers(self) -> None:
-        self._claimer.limits = {name: handler.concurrency for name, handler in registry.handlers.items()}
+        self._claimer.limits = registry.limits()
 
     def _find_strangers(self) -> bool:
         """Let the registry's finders look, once, for each handler that has work and is not registered."""

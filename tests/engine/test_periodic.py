@@ -139,6 +139,16 @@ def test_a_recurring_declaration_enqueues_its_target_only_where_it_is_declared(c
     )
 
 
+def test_a_cancelled_declaration_comes_back_only_once_it_is_deleted():
+    declared = recurring("nightly", "@daily", job(name="report")(lambda: None))
+    schedules.declare(declared)
+    stored = Job.objects.get()
+    for action, state in (("cancel", "cancelled"), ("delete", "scheduled")):
+        act(action, stored.id, OPERATOR)
+        schedules.declare(declared)
+        assert stored.state == state
+
+
 def test_a_changed_declaration_is_retimed_and_stays_disabled(clock):
     target = job(name="report")(lambda: None)
     clock("2091-01-01T00:00")
