@@ -1,7 +1,11 @@
 """Keys for the REST API. Only a hash is stored; a key acts as its user."""
 
+import hashlib
+import secrets
+
 from django.conf import settings
 from django.db import models
+from django.utils import timezone
 
 
 class ApiKey(models.Model):
@@ -19,3 +23,19 @@ class ApiKey(models.Model):
 
     def __str__(self) -> str:
         return f"{self.prefix}…"
+
+    @staticmethod
+    def digest_of(secret: str) -> str:
+        # A key is too random to guess, so it needs no slow or salted hash.
+        return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+    def issue(self) -> str:
+        """Save this key with a new secret, and return the secret: it cannot be read again."""
+        secret = f"jobs_{secrets.token_hex(24)}"
+        self.prefix, self.digest = secret[:13], self.digest_of(secret)
+        self.save()
+        return secret
+
+    def revoke(self) -> None:
+        self.revoked = self.revoked or timezone.now()
+        self.save(update_fields=["revoked"])

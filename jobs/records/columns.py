@@ -11,9 +11,8 @@ from django.db.models import Case, F, Func, QuerySet, TextField, Value, When
 from django.db.models.functions import Cast, Coalesce
 from msgspec import Raw, Struct
 
-from jobs.models.work_item import UNDER_LEASE, WorkItem
+from jobs.models.work_item import UNDER_LEASE
 from jobs.records.statements import compiled
-from jobs.states import READY
 
 R = TypeVar("R", bound=Struct)
 
@@ -53,9 +52,6 @@ PAYLOAD = {
 WORK_ITEM = {
     **of_job("organization_id", "pipeline_id", "step_id", "data_source", "max_documents", "label"),
     "work_item_id": F("id"),
-    "state": Case(
-        When(WorkItem.state_q([READY]), then=Value(READY)), default="stored_state", output_field=TextField()
-    ),
     "parent_work_item_id": F("parent_id"),
     "preferred_start_time": F("due"),
     "actioned": Case(When(UNDER_LEASE, then="claimed"), default="actioned"),

@@ -31,19 +31,19 @@ DETAILS = {
 
 def jobs(ids: Sequence[UUID]) -> list[JobRecord]:
     """These jobs in the order given, without any that has vanished."""
-    found = {record.job_id.int: record for record in completed(_fetch(JOBS, Job, ids))}
+    found = {record.job_id.int: record for record in completed(fetch(JOBS, Job, ids))}
     return [found[id.int] for id in ids if id.int in found]
 
 
 def work_items(ids: Sequence[UUID]) -> list[WorkItemRecord]:
-    found = {record.work_item_id.int: record for record in _fetch(WORK_ITEMS, WorkItem, ids)}
+    found = {record.work_item_id.int: record for record in fetch(WORK_ITEMS, WorkItem, ids)}
     return [found[id.int] for id in ids if id.int in found]
 
 
 def detail(job_id: UUID | str, payloads: bool) -> JobDetail:
     """One job with its latest attempts and history. `payloads` adds arguments, result, logs and tracebacks."""
     job_id = values.job_id(job_id)
-    if not (found := completed(_fetch(DETAILS[payloads], Job, [job_id]))):
+    if not (found := completed(fetch(DETAILS[payloads], Job, [job_id]))):
         raise NotFound(f"No job has the id {job_id}.")
     [job] = found
     job.attempt_history = [
@@ -74,7 +74,7 @@ def completed(records: list[J]) -> list[J]:
     return records
 
 
-def _fetch(layout: Layout[R], model: Any, ids: Sequence[UUID]) -> list[R]:
+def fetch(layout: Layout[R], model: Any, ids: Sequence[UUID]) -> list[R]:
     if not ids:
         return []
     statement = _statement(layout, model, connection.vendor)

@@ -1,0 +1,46 @@
+"""Prometheus metrics. They are read from the database, so any web process gives the whole picture."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+from prometheus_client import Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from jobs.api.stats import known_queues
+from jobs.engine import counts, health
+from jobs.states import JOB_STATES, WAITING
+
+
+class JobsCollector(Collector):
+    def collect(self) -> Iterator[Metric]:
+        queues, waits, ended = known_queues(), health.oldest_waits(), counts.lifetime_by_queue()
+        workers, unserved = health.live_workers(), health.unserved()
+
+        def gauge(name: str, meaning: str, *more_labels: str) -> GaugeMetricFamily:
+            return GaugeMetricFamily(f"jobs_{name}", meaning, labels=["queue", *more_labels])
+
+        stored = gauge("stored", "Stored jobs by their state.", "state")
+        backlog = gauge("backlog", "Jobs that are waiting: ready, delayed or held.")
+        oldest = gauge("oldest_wait_seconds", "How long the oldest ready work has been due.")
+        paused = gauge("queue_paused", "1 if the queue is paused.")
+        serving = gauge("queue_workers", "Live workers that serve the queue.")
+        stranded = gauge("unserved", "Ready jobs that no live worker can take.")
+        executions = CounterMetricFamily(
+            "jobs_executions", "Executions that ended.", labels=["queue", "outcome"]
+        )
+        # Zeros are written out, as an alert cannot fire on a series that is absent.
+        for queue, (is_paused, jobs) in queues.items():
+            for state in JOB_STATES:
+                stored.add_metric([queue, state], jobs[state])
+            backlog.add_metric([queue], sum(jobs[state] for state in WAITING))
+            oldest.add_metric([queue], waits.get(queue, timedelta()).total_seconds())
+            paused.add_metric([queue], is_paused)
+            serving.add_metric([queue], sum(it.queues is None or queue in it.queues for it in workers))
+            stranded.add_metric([queue], sum(lane.jobs for lane in unserved if lane.queue == queue))
+        for queue in sorted({*queues, *ended}):
+            completed, failed = ended.get(queue, (0, 0))
+            executions.add_metric([queue, "succeeded"], completed)
+            executions.add_metric([queue, "failed"], failed)
+        yield from (stored, backlog, oldest, paused, serving, stranded, executions)
+        yield GaugeMetricFamily("jobs_workers", "Live workers.", len(workers))

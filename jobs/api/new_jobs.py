@@ -1,0 +1,113 @@
+"""A job as a REST client describes it, and how that becomes a draft."""
+
+import difflib
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+from rest_framework.exceptions import PermissionDenied
+
+from jobs import values
+from jobs.api import reading
+from jobs.declarations import Handler
+from jobs.drafts import CHECKS, Draft
+from jobs.errors import InvalidInput
+from jobs.records import JobDetail, written
+from jobs.records.shapes import described
+from jobs.registry import registry
+
+MAX_JOBS = 10_000
+Name = Annotated[str, described(maxLength=values.MAX_TEXT)]
+Time = Annotated[str, described(format="date-time")]
+
+
+class NewJob(Struct, forbid_unknown_fields=True, gc=False):
+    """Null means the same as leaving a key out. A stored job's record is taken too, and makes a copy."""
+
+    handler: (
+        Annotated[Name, Meta(description="Declared with api=True. By default, the data_source.")] | None
+    ) = None
+    args: list[Any] | None = None
+    kwargs: dict[str, Any] | None = None
+    delay: Annotated[float, Meta(description="In seconds.")] | None = None
+    run_at: Time | None = None
+    preferred_start_time: Annotated[Time, Meta(description="Another name for run_at.")] | None = None
+    ready: Annotated[bool, Meta(description="False holds the job until it is promoted.")] | None = None
+    priority: Annotated[int | str, Meta(description="high, normal, low, or from -100 to 100.")] | None = None
+    priority_value: int | None = None
+    max_attempts: Annotated[int, Meta(ge=1, le=1_000_000)] | None = None
+    queue: Name | None = None
+    unique_key: Name | None = None
+    type: Literal["job"] | None = None
+    job_type: Annotated[str, described(enum=["oneTime", "periodic"])] | None = None
+    schedule: Annotated[Name, Meta(description="A cron expression, which makes the job periodic.")] | None = (
+        None
+    )
+    timezone: Name | None = None
+    job_name: Name | None = None
+    label: Name | None = None
+    tags: Annotated[list[Name], described(maxItems=values.MAX_TAGS)] | None = None
+    data_source: Name | None = None
+    organization_id: Name | None = None
+    pipeline_id: Name | None = None
+    step_id: Name | None = None
+    query: Any = None
+    query_from: Time | None = None
+    query_to: Time | None = None
+    query_start_offset: int | None = None
+    start_time_offset: int | None = None
+    max_documents: int | None = None
+
+
+# What a stored job's record has beyond these.
+OUTCOME = set(JobDetail.__struct_fields__) - set(NewJob.__struct_fields__)
+
+
+def drafts(records: list[msgspec.Raw]) -> list[Draft]:
+    if len(records) > MAX_JOBS:
+        raise InvalidInput(f"The list has {len(records):,} jobs; the limit is {MAX_JOBS:,}.")
+    checked = []
+    for index, record in enumerate(records):
+        try:
+            with reading.clear_errors():
+                checked.append(draft(msgspec.json.decode(record)))
+        except (InvalidInput, PermissionDenied) as error:
+            raise type(error)(f"Nothing was enqueued. At index {index}: {error}") from None
+    return checked
+
+
+def draft(record: Any) -> Draft:
+    if isinstance(record, dict) and "job_id" in record and "created" in record:
+        unnamed = record.get("job_name") == record["job_id"]
+        record = {key: value for key, value in record.items() if key not in OUTCOME}
+        record |= {"job_name": None} if unnamed else {}
+    with reading.clear_errors():
+        job = msgspec.convert(record, NewJob)
+    written.require_matching_type(record)
+    if job.run_at and job.preferred_start_time:
+        raise InvalidInput("Give either run_at or preferred_start_time, not both.")
+    options = {
+        name: value for name, value in record.items() if name in CHECKS and (value != "" or name == "query")
+    }
+    for name in ("run_at", "preferred_start_time", "query_from", "query_to"):
+        if record.get(name):
+            options[name if name in CHECKS else "run_at"] = written.moment(name, record[name])
+    options["priority"] = written.priority(record)
+    drafted = _handler(job).using(**options).draft([(job.args or [], job.kwargs or {})])
+    if job.max_attempts:
+        drafted.fields = {**drafted.fields, "max_attempts": job.max_attempts}
+    return drafted
+
+
+def _handler(job: NewJob) -> Handler[..., Any]:
+    if not (name := job.handler or job.data_source):
+        raise InvalidInput("Name the job to run in `handler`, or else in `data_source`.")
+    registry.load()
+    if (handler := registry.handlers.get(name)) is None:
+        offered = [known.name for known in registry.handlers.values() if known.api]
+        nearest = difflib.get_close_matches(name[: values.MAX_TEXT], offered, n=1)
+        hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+        raise InvalidInput(f"No job is registered as {values.shown(name)}.{hint}")
+    if not handler.api:
+        raise PermissionDenied(f"{name!r} is not open to REST clients; declare it with @job(api=True).")
+    return handler

@@ -1,0 +1,109 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from django.db import connection
+
+from jobs import searching
+from jobs.engine import counts, schedules
+from jobs.engine.operate import act
+from jobs.models import Job
+from jobs.registry import Recurring
+from jobs.states import JOB_STATES
+from jobs.testing import run_jobs
+from jobs.transfer import export_lines, exporting, spool
+from tests.support.sample_jobs import TESTER, job_in
+from tests.transfer.helpers import TABLES, exported, imported, parsed, wipe
+
+
+@pytest.fixture
+def varied(sample):
+    for state in set(JOB_STATES) - {"running"}:
+        job_in(state, sample)
+    awkward = {"z": 1, "a": ["\0", "\u2028\x85", "😀", 10**30, 0.1, ""], "": None}
+    described = {"label": "Ünï", "tags": ["b", "a"], "query": awkward, "unique_key": "k", "priority": -3}
+    sample.echo.using(**described, job_name="named", data_source="rss").enqueue(awkward, key=False)
+    sample.broken.add(2)
+    sample.collect.using(max_documents=1000, query="").enqueue()
+    periodic = sample.collect.using(schedule="0 3 * * *", timezone="Europe/Paris").enqueue()
+    schedules.declare(Recurring("nightly", "0 3 * * *", "UTC", sample.internal))
+    for _ in range(2):
+        act("promote", periodic.id, TESTER)
+        run_jobs(["default", "collection"])
+        sample.broken.clear()
+    act("retry", job_in("failed", sample, "again").id, TESTER)
+    run_jobs(["again"])
+    sample.collect.using(query={"q": "cat"}).enqueue()
+    run_jobs(["collection"], limit=2)
+
+
+def stored_rows():
+    # `claimed` matters only under a lease, and a history row's id to nobody.
+    dropped = {"WorkItem": "claimed", "History": "id"}
+    return {
+        table.__name__: sorted(
+            repr(row | {dropped.get(table.__name__): None}) for row in table.objects.values()
+        )
+        for table in TABLES
+    }
+
+
+def test_export_then_import_gives_every_column_back(varied, monkeypatch):
+    before, content, tallies = stored_rows(), exported(), counts.stored()
+    assert all(before.values()) and {record["type"] for record in parsed(content)} == {"job", "work_item"}
+    wipe()
+    ever = counts.lifetime()
+    monkeypatch.setattr(spool, "ROWS_PER_BATCH", 3)
+    result = imported(content, resume=True)
+    assert (result.skipped, result.unknown_keys) == (0, set())
+    assert stored_rows() == before and exported() == content
+    assert (counts.stored(), counts.lifetime()) == (tallies, ever)
+
+    again = imported(content)
+    assert (again.jobs, again.work_items, again.skipped) == (0, 0, len(parsed(content)))
+    assert stored_rows() == before
+
+
+def test_the_order_of_the_lines_does_not_matter(varied):
+    content = exported()
+    wipe()
+    imported(b"\n".join(reversed(content.splitlines())), resume=True)
+    assert exported() == content
+
+
+def test_a_query_exports_its_jobs_with_their_work_items(varied):
+    records = parsed(exported(searching.parse_jobs("query:cat").queryset()))
+    assert [record["type"] for record in records] == ["job"] + ["work_item"] * 4
+    assert exported(searching.parse_jobs("queue:nowhere").queryset()) == b""
+
+
+@pytest.mark.django_db(transaction=True)
+def test_an_export_is_one_moment_and_holds_up_no_writer(sample, monkeypatch):
+    sample.echo.enqueue_many([()] * 3)
+    monkeypatch.setattr(exporting, "JOBS_AT_ONCE", 1)
+    before, chunks = exported(), export_lines(Job.objects.all())
+    first = next(chunks)
+
+    def meanwhile():
+        sample.echo.enqueue()
+        ran = run_jobs()
+        connection.close()
+        return ran
+
+    with ThreadPoolExecutor() as elsewhere:
+        assert elsewhere.submit(meanwhile).result(30) == 4
+    assert first + b"".join(chunks) == before != exported()
+
+
+@pytest.mark.once
+@pytest.mark.postgres
+def test_the_commands_carry_history_from_postgresql_to_sqlite_and_back(site, varied, tmp_path):
+    embedded = {"DATABASE_URL": None, "JOBS_DATA_DIR": tmp_path / "embedded"}
+    content = site.run("jobs", "export", PYTHONIOENCODING="ascii").stdout
+    assert content.encode() == exported()
+    site.run("migrate", **embedded)
+    reply = site.run("jobs", "import", "-", "--resume", input=content, **embedded)
+    assert reply.stdout.startswith(f"imported {Job.objects.count()} jobs and ")
+    (tmp_path / "back.jsonl").write_text(site.run("jobs", "export", **embedded).stdout, "utf-8")
+    wipe()
+    site.run("jobs", "import", "back.jsonl", "--resume")
+    assert exported() == content.encode()
