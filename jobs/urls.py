@@ -3,7 +3,9 @@
 from django.apps import apps
 from django.urls import URLPattern, URLResolver, include, path
 
-urlpatterns: list[URLPattern | URLResolver] = []
+urlpatterns: list[URLPattern | URLResolver] = [
+    path("api/", include("jobs.api.urls")),
+]
 
 if apps.is_installed("django.contrib.admin"):
     urlpatterns.append(path("", include("jobs.admin.urls")))
