@@ -82,6 +82,12 @@ def tick(ticks: Mapping[UUID, datetime], now: datetime) -> None:
         sql.update(Job, [ran | await_tick(job["schedule"], job["timezone"], now)])
         del windows[job["id"]]
     open_executions(windows, now, windows)
+    # The handler of an execution that was failed by hand may still be running, until its lease ends.
+    stopping = WorkItem.objects.filter(
+        job_id__in=sql.among(windows), lease__isnull=False, lease_until__gt=now
+    )
+    for job_id, until in stopping.values_list("job_id", "lease_until"):
+        WorkItem.objects.filter(job_id=job_id, stored_state=READY).update(stored_state=SCHEDULED, due=until)
     wakeups.wake(set(jobs.values_list("queue", flat=True)))
 
 

@@ -102,7 +102,7 @@ class Worker(rq.Worker):
     def heartbeat(self, timeout: int | None = None, pipeline: Any = None) -> None:
         if pipeline is None and not self.is_horse:
             if not self.connection.hexists(self.key, "birth"):  # Redis has lost its data.
-                self.connection.hset(self.key, mapping=self.serialize())  # type: ignore[arg-type]
+                self.connection.hset(self.key, mapping=self.serialize())
                 worker_registration.register(self)
             # RQ's scheduler dies with Redis, and RQ would notice only after ten minutes.
             if self.scheduler and self.scheduler._process and not self.scheduler._process.is_alive():

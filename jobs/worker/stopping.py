@@ -48,8 +48,9 @@ class Stopping:
     def wait(self, until: float, pipe: Connection | None = None) -> bool:
         """Sleep until the monotonic time, a signal, a ring or a message on the pipe. True for a ring."""
         with selectors.PollSelector() as selector:
-            for source in filter(None, (self._bell, pipe)):
-                selector.register(source, selectors.EVENT_READ)
+            selector.register(self._bell, selectors.EVENT_READ)
+            if pipe:
+                selector.register(pipe, selectors.EVENT_READ)
             rang = any(key.fileobj is self._bell for key, _ in selector.select(max(0, until - monotonic())))
         if rang:
             self._bell.recv(1 << 16)

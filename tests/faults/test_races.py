@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from django.db import connection, transaction
 
-from jobs.engine import counts, leases, schedules
+from jobs.engine import counts, effects, leases, schedules
 from jobs.engine.claim import Claimer
 from jobs.engine.operate import act
 from jobs.engine.prune import prune
@@ -227,3 +227,18 @@ def test_two_workers_race_for_a_tick():
 
     assert race(lambda: schedules.fire_ticks([]), lambda: schedules.fire_ticks([])) == (1, 0)
     assert WorkItem.objects.count() == 1
+
+
+def test_the_next_execution_waits_for_the_handler_of_one_that_was_failed_by_hand(monkeypatch):
+    monkeypatch.setattr(effects, "STOP_SECONDS", 3600)
+    job = handlers.quick.using(schedule="@yearly").enqueue("a")
+    act("promote", job.id, OPERATOR)
+    failed = claim()
+
+    act("fail", job.id, OPERATOR)
+    act("promote", job.id, OPERATOR)
+
+    assert claim() is None
+    finish(failed, Attempt.STOPPED)
+    assert schedules.release_due(early=True) == 1
+    assert finish(claim()) == {job.id: True}
