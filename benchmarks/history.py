@@ -17,7 +17,7 @@ PER_DAY = 10_000
 BATCH = 5_000
 # Keywords, by the share of jobs that have them. No job has ABSENT.
 COMMON, MIDDLING, RARE, ABSENT = "climate", "volcano", "quokka", "zeppelin"
-KEYWORD_SHARES = {COMMON: 0.10, MIDDLING: 0.005, RARE: 0.0001, "cat": 0.03, "dog": 0.03}
+KEYWORD_SHARES = {COMMON: 0.10, MIDDLING: 0.005, RARE: 0.0001}
 # Queue, handler and weight. Those that start with `collect` have a data source and a query.
 HANDLERS = [
     ("collection", "collect_posts", 380),

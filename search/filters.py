@@ -43,6 +43,11 @@ class Filters:
         parts = _with_text_merged(AllOf(conjuncts(condition)))
         return Q(_combine(EVERYTHING, parts, lambda part: self._conjunct(part, unite))) if parts else Q()
 
+    def first_keys(self, condition: Condition, most: int, descending: bool) -> Sql:
+        """A subquery for the first keys, as `side_key`, that meet a condition which `needs_text`."""
+        first = f"ORDER BY 1 {'DESC' if descending else 'ASC'} LIMIT {most}"
+        return self._on_side("SELECT {id} AS side_key FROM {side} WHERE {1} " + first, condition)
+
     def _test(self, condition: Condition) -> Any:
         if condition == NOTHING:
             return Q(pk__in=[])
@@ -59,10 +64,10 @@ class Filters:
         )
 
     def _conjunct(self, part: Condition, unite: bool) -> Any:
-        if _is_packed(part) and _holds_without_text(part):
-            return self._on_side("NOT EXISTS (SELECT 1 FROM {side} WHERE {id} = {0} AND {1})", ~part)
-        if _is_packed(part):
+        if needs_text(part):
             return self._on_side("{0} IN (SELECT {id} FROM {side} WHERE {1})", part)
+        if _is_packed(part):
+            return self._on_side("NOT EXISTS (SELECT 1 FROM {side} WHERE {id} = {0} AND {1})", ~part)
         if unite and isinstance(part, AnyOf) and has_text(part):
             # No index serves an OR across two tables, but each side of a UNION has its own.
             plain = any_of(option for option in part.parts if not has_text(option))
@@ -94,6 +99,11 @@ class Filters:
 
 def has_text(condition: Condition) -> bool:
     return any(isinstance(leaf, Packed) for leaf in leaves(condition))
+
+
+def needs_text(condition: Condition) -> bool:
+    """Whether it is only about text, and so met only by rows that the side table lists."""
+    return _is_packed(condition) and not _holds_without_text(condition)
 
 
 def _is_packed(condition: Condition) -> bool:

@@ -45,7 +45,7 @@ class Joined(Func):
                 sql, more = compiler.compile(test)
             except (EmptyResultSet, FullResultSet) as constant:
                 sql, more = str(isinstance(constant, FullResultSet)), []
-            tests.append(sql)
+            tests.append(sql or "TRUE")
             params += more
         join = f" {self.operator} ".join
         if len(tests) > _WIDEST:

@@ -54,6 +54,8 @@ def create(apps: Any, schema_editor: Any) -> None:
     for name, (table, column, rest) in INDEXES.items():
         method = TRIGRAMS.format(column=column, schema=schema) if column else ""
         schema_editor.execute(f"CREATE INDEX {name} ON {table} {method} {rest}", None)
+    # The planner tells a rare word from a common one by this many samples of the text.
+    schema_editor.execute("ALTER TABLE jobs_jobtext ALTER text SET STATISTICS 500")
 
 
 def drop(apps: Any, schema_editor: Any) -> None:

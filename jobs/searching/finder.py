@@ -1,24 +1,23 @@
 """Finds one page of matches, in a time that depends little on how many rows there are.
 
-There are two ways. Walking an index in the order asked for is quick if matches are common among the
-first rows; gathering every match and sorting is quick if they are few. The database chooses from
-statistics, which know nothing of where in the order the matches lie, and a wrong choice reads the
-whole table. So each way is tried here on a budget, and what one finds steers the next.
+Walking an index in the order asked for is quick if matches are common among the first rows; gathering
+every match and sorting is quick if they are few. The database chooses from statistics, which know
+nothing of where in the order the matches lie, and a wrong choice reads the whole table. So each way
+is tried here on a budget, and what one finds steers the next.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from django.core.exceptions import EmptyResultSet
-from django.db import connection
-from django.db.models import Case, F, Q, When
+from django.db.models import F, Q
 
+from jobs.engine.sql import on_postgres, run
 from jobs.searching.order import Order
+from jobs.searching.statements import Statement, select, standing_alone
 from search.conditions import EVERYTHING, NOTHING, Condition, Where, all_of, conjuncts
-from search.filters import Filters, has_text
-from search.sql import BOOLEAN
+from search.filters import Filters, has_text, needs_text
+from search.sql import Joined
 
 # Budgets in rows whose text is looked up or that are gathered, for a page of 100.
 SAMPLE, MODEST, LARGE = 400, 10_000, 100_000
@@ -27,8 +26,8 @@ CHEAPER_WITHOUT_TEXT = 8
 MOST_RUNS = 24
 _UNLIMITED = 2**62
 
+# A sort key and an id.
 Row = tuple[Any, Any]
-Statement = tuple[str, Sequence[Any]]
 
 
 @dataclass
@@ -46,99 +45,114 @@ class Finder:
     hint: Q = field(default_factory=Q)
 
     def find(self, *, indexed: bool, few: bool) -> list[Row]:
-        """The id and sort key of each row, given whether an index holds the order and few rows can match."""
+        """Given whether an index holds the order, and whether few rows can match."""
         if self.condition == NOTHING:
             return []
-        try:
-            if not indexed:
-                sql, params = self._matches
-                return self._page(f"{sql} {self.order.sql()}", params)
-            return self._gather(_UNLIMITED)[0] if few else self._find()
-        except EmptyResultSet:
-            return []
+        if not indexed or self.condition == EVERYTHING:
+            return self._page(*self._matches)
+        if few:
+            return self._gather(_UNLIMITED)[0]
+        rows = self._by_text() if self.filters.key == "id" and not self.after else None
+        return self._on_a_budget() if rows is None else rows
 
-    def _find(self) -> list[Row]:
-        if self._tested == EVERYTHING:
-            return self._page(*self._in_order(self._walked))
-        needed = self.offset + self.size
-        speed = 1 if has_text(self._tested) else CHEAPER_WITHOUT_TEXT
-        sample = self._walk(SAMPLE * speed, 0, needed)
-        if len(sample) == needed:
+    @property
+    def _needed(self) -> int:
+        return self.offset + self.size
+
+    def _by_text(self) -> list[Row] | None:
+        """Take the first jobs by id that have the text, reading the side table alone, which is quick.
+
+        Ids follow the time of creation, so these are nearly the first in order as well. The jobs that
+        are out of step, such as old ones that were retried, are then looked for among the rest.
+        """
+        text = all_of(filter(needs_text, conjuncts(self.condition)))
+        if text == EVERYTHING or self._needed > MODEST:
+            return None
+        rest = all_of(part for part in conjuncts(self.condition) if not needs_text(part))
+        most = self._needed * (5 if rest == EVERYTHING else 12) // 4
+        first = standing_alone(self.filters.model, self.filters.first_keys(text, most, self.order.descending))
+        others = self._select(self.filters.row_by_row(rest))
+        found = run(
+            f"SELECT sort_key, side_key FROM {first.sql} having_text "
+            f"LEFT JOIN ({others.sql}) matching ON row_id = side_key",
+            first.params + others.params,
+        )
+        rows = sorted((row for row in found if row[0] is not None), reverse=self.order.descending)
+        if len(found) == most:
+            if len(rows) < self._needed:
+                return None
+            last_id = (min if self.order.descending else max)(id for _, id in found)
+            out_of_step = self.order.out_of_step(rows[self._needed - 1][0], last_id)
+            more, complete = self._walk(self._walking(out_of_step), MODEST, 0, self._needed)
+            if not complete:
+                return None
+            rows = sorted(rows + more, reverse=self.order.descending)
+        return rows[self.offset : self._needed]
+
+    def _on_a_budget(self) -> list[Row]:
+        walking = self._walking(self.after)
+        speed = 1 if has_text(self.condition) else CHEAPER_WITHOUT_TEXT
+        sample, complete = self._walk(walking, SAMPLE * speed, 0, self._needed)
+        if complete:
             return sample[self.offset :]
         if self.runs_suffice and 0 < len(self.runs) <= MOST_RUNS:
             return self._merge_runs()
-        modest = max(2 * needed, int(MODEST * (needed / 100) ** 0.5))
-        if needed * SAMPLE <= len(sample) * 2 * modest:
-            rows = self._walk(3 * modest * speed, self.offset, self.size)
-            if len(rows) == self.size:
-                return rows
-        rows, complete = self._gather(modest)
-        if complete:
-            return rows
-        rows = self._walk(max(LARGE, 3 * modest) * speed, self.offset, self.size)
-        return rows if len(rows) == self.size else self._gather(_UNLIMITED)[0]
+        modest = max(2 * self._needed, int(MODEST * (self._needed / 100) ** 0.5))
+        if self._needed * SAMPLE <= len(sample) * 2 * modest:
+            rows, complete = self._walk(walking, 3 * modest * speed, self.offset, self.size)
+        if not complete:
+            rows, complete = self._gather(modest)
+        if not complete:
+            rows, complete = self._walk(walking, max(LARGE, 3 * modest) * speed, self.offset, self.size)
+        return rows if complete else self._gather(_UNLIMITED)[0]
 
     def _is_in_index(self, part: Condition) -> bool:
         return isinstance(part, Where) and part.column == self.order.field.sort
 
-    @cached_property
-    def _walked(self) -> Q:
-        """What the index that is walked can skip by itself."""
+    def _walking(self, within: Q) -> Statement:
+        """The rows that the index cannot skip by itself, in order, each with whether it matches."""
         ranges = all_of(filter(self._is_in_index, conjuncts(self.condition)))
-        return Q(self.filters.row_by_row(ranges), self.after, *(self.runs if len(self.runs) == 1 else ()))
+        tested = all_of(part for part in conjuncts(self.condition) if not self._is_in_index(part))
+        walked = Q(self.filters.row_by_row(ranges), within, *(self.runs if len(self.runs) == 1 else ()))
+        sql, params = self._select(walked, hit=Joined("OR", [self.filters.row_by_row(tested)]))
+        return Statement(f"{sql} {self.order.sql}", params)
 
-    @cached_property
-    def _tested(self) -> Condition:
-        return all_of(part for part in conjuncts(self.condition) if not self._is_in_index(part))
-
-    @cached_property
-    def _walking(self) -> Statement:
-        hit = Case(
-            When(self.filters.row_by_row(self._tested), then=True), default=False, output_field=BOOLEAN
+    def _walk(self, walking: Statement, most: int, offset: int, size: int) -> tuple[list[Row], bool]:
+        """A page out of the first `most` rows, and whether walking further would have added nothing."""
+        # The outer queries keep the order of the inner, and stop it as soon as the page is full.
+        # A walk that spends its budget ends with a row that says so.
+        found = run(
+            f"SELECT sort_key, row_id, hit, number FROM (SELECT *, ROW_NUMBER() OVER () AS number "
+            f"FROM ({walking.sql} LIMIT {most}) walked) numbered "
+            f"WHERE hit OR number = {most} LIMIT {size} OFFSET {offset}",
+            walking.params,
         )
-        return self._in_order(self._walked, hit=hit)
+        rows = [(key, id) for key, id, hit, _ in found if hit]
+        ran_out_of_rows = found[-1][3] < most if found else not offset
+        return rows, len(rows) == size or ran_out_of_rows
 
     @cached_property
     def _matches(self) -> Statement:
         return self._select(Q(self.filters.as_a_set(self.condition), self.after, self.hint))
 
-    def _walk(self, rows: int, offset: int, size: int) -> list[Row]:
-        sql, params = self._walking
-        # The outer query keeps the order of the inner, and stops it as soon as the page is full.
-        walk = f"SELECT row_id, sort_key FROM ({sql} LIMIT {rows}) walked WHERE hit"
-        return _fetch(f"{walk} LIMIT {size} OFFSET {offset}", params)
-
     def _gather(self, most: int) -> tuple[list[Row], bool]:
-        """A page out of the first `most` matches in any order, and whether those were all there are."""
+        """A page out of `most` matches taken in any order, and whether those were all there are."""
         sql, params = self._matches
+        if most != _UNLIMITED and on_postgres():
+            # Hides the limit from the planner, which would gamble on reaching it early.
+            sql = f"WITH matches AS MATERIALIZED ({sql}) SELECT * FROM matches"
         count = "0" if most == _UNLIMITED else "COUNT(*) OVER ()"
-        gathered = f"SELECT row_id, sort_key, {count} FROM ({sql} LIMIT {most}) gathered"
-        rows: list[Any] = self._page(f"{gathered} {self.order.sql()}", params)
-        return [row[:2] for row in rows], not rows or rows[0][2] < most
+        found = self._page(f"SELECT sort_key, row_id, {count} FROM ({sql} LIMIT {most}) gathered", params)
+        return [row[:2] for row in found], not found or found[0][2] < most
 
     def _merge_runs(self) -> list[Row]:
         matching = Q(self.filters.row_by_row(self.condition), self.after)
-        runs = [self._in_order(run & matching) for run in self.runs]
-        heads = " UNION ALL ".join(
-            f"SELECT * FROM ({sql} LIMIT {self.offset + self.size}) run" for sql, _ in runs
-        )
-        return self._page(f"{heads} {self.order.sql()}", [param for _, params in runs for param in params])
+        runs = [self._select(part & matching) for part in self.runs]
+        heads = (f"SELECT * FROM ({sql} {self.order.sql} LIMIT {self._needed}) head" for sql, _ in runs)
+        return self._page(" UNION ALL ".join(heads), tuple(param for _, params in runs for param in params))
 
     def _select(self, where: Q, **extra: Any) -> Statement:
-        rows = self.filters.model._base_manager.filter(where).values(
-            row_id=F("id"), sort_key=self.order.key, **extra
-        )
-        return rows.query.get_compiler(connection=connection).as_sql()
+        return select(self.filters.model, {"sort_key": self.order.key, "row_id": F("id"), **extra}, where)
 
-    def _in_order(self, where: Q, **extra: Any) -> Statement:
-        sql, params = self._select(where, **extra)
-        return f"{sql} {self.order.sql()}", params
-
-    def _page(self, sql: str, params: Sequence[Any]) -> list[Row]:
-        return _fetch(f"{sql} LIMIT {self.size} OFFSET {self.offset}", params)
-
-
-def _fetch(sql: str, params: Sequence[Any]) -> list[Any]:
-    with connection.cursor() as cursor:
-        cursor.execute(sql, params)
-        return cursor.fetchall()
+    def _page(self, sql: str, params: tuple[Any, ...]) -> list[Any]:
+        return run(f"{sql} {self.order.sql} LIMIT {self.size} OFFSET {self.offset}", params)

@@ -14,6 +14,9 @@ SECONDS = 10.0
 # By this much a statement may outlast the deadline, to save setting the timeout before each one.
 _SLACK_SECONDS = 0.1
 _STEPS_BETWEEN_CHECKS = 10_000
+# Compiling a plan takes longer than a search should. The default cost of a random read is a spinning
+# disk's, at which PostgreSQL reads a million rows rather than look up five thousand.
+_SETTINGS = "SELECT set_config('jit', 'off', true), set_config('random_page_cost', '1.1', true)"
 
 
 @contextmanager
@@ -44,9 +47,7 @@ def _on_postgresql(deadline: float) -> Iterator[None]:
         nonlocal set_at
         if (now := time.monotonic()) - set_at > _SLACK_SECONDS:
             set_at, left = now, max(0, int((deadline - now) * 1000)) + 1
-            # Compiling a plan to machine code takes longer than a search should.
-            settings = "SELECT set_config('statement_timeout', %s, true), set_config('jit', 'off', true)"
-            execute(settings, [str(left)], False, context)
+            execute(f"{_SETTINGS}, set_config('statement_timeout', '{left}', true)", None, False, context)
         return execute(sql, params, many, context)
 
     # Settings that are local to a transaction are safe behind a pooler. In the caller's transaction

@@ -21,6 +21,13 @@ _Number = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 _KEY_TYPES: dict[str, Any] = {"date": datetime, "number": _Number, "id": UUID, "text": _Text, "choice": _Text}
 
 
+def _aware(key: Any) -> Any:
+    """SQLite's times come without their zone."""
+    if isinstance(key, datetime):
+        return key.astimezone(UTC) if key.tzinfo else key.replace(tzinfo=UTC)
+    return key
+
+
 @dataclass(frozen=True, slots=True)
 class Order:
     """By one field with unset values last, then by id in the same direction."""
@@ -40,10 +47,16 @@ class Order:
     def key(self) -> Any:
         return F(self.field.sort) if isinstance(self.field.sort, str) else self.field.sort
 
+    @property
     def sql(self) -> str:
         direction = "DESC" if self.descending else "ASC"
         # Naming NULLS LAST where nothing is unset would put the indexes out of use.
         return f"ORDER BY sort_key {direction}{' NULLS LAST' * self.field.nullable}, row_id {direction}"
+
+    def out_of_step(self, key: Any, id: Any) -> Q:
+        """The rows that come no later than `key`, although their ids come later than `id`."""
+        early, late = ("gte", "lt") if self.descending else ("lte", "gt")
+        return Q((f"{self.field.sort}__{early}", _aware(key)), (f"id__{late}", id))
 
     def cursor(self, id: UUID, key: Any) -> str:
         return base64.urlsafe_b64encode(msgspec.json.encode([self.name, self.descending, key, id])).decode()
@@ -53,8 +66,7 @@ class Order:
         shape: Any = tuple[str, bool, _KEY_TYPES[self.field.kind] | None, UUID]  # type: ignore[valid-type]
         try:
             name, descending, key, id = msgspec.json.decode(base64.urlsafe_b64decode(cursor), type=shape)
-            if isinstance(key, datetime):
-                key = key.astimezone(UTC) if key.tzinfo else key.replace(tzinfo=UTC)
+            key = _aware(key)
         except (ValueError, OverflowError, msgspec.DecodeError):
             name = descending = None
         if (name, descending) != (self.name, self.descending):

@@ -22,8 +22,8 @@ from search.editing import add_term
 from search.fields import Context
 from search.parsing import Parsed, parse
 
-# No more matches than this are quicker to gather and sort than to look for in order.
-FEW = 500
+# How many rows can be walked past in the time that it takes to gather one.
+WALKED_PER_GATHERED = 4
 
 
 class Page(NamedTuple):
@@ -109,9 +109,9 @@ class Query:
             count = (
                 None if not total else offset + len(rows) if saw_all else self._count(self.condition, stored)
             )
-        ids = [id if isinstance(id, UUID) else UUID(id) for id, _ in rows[:size]]
+        ids = [id if isinstance(id, UUID) else UUID(id) for _, id in rows[:size]]
         return Page(
-            ids, count, order.cursor(ids[-1], rows[size - 1][1]) if ids and len(rows) > size else None
+            ids, count, order.cursor(ids[-1], rows[size - 1][0]) if ids and len(rows) > size else None
         )
 
     def _rows(self, finder: Finder, stored: Stored | None) -> list[Row]:
@@ -119,8 +119,10 @@ class Query:
         if stored is not None and (kept := Kept(self.condition, stored)).asked:
             if not kept.groups:
                 return []
-            few = few or kept.only_running or kept.groups.total() <= FEW
             finder.hint, finder.runs = kept.index_hint(), kept.runs(finder.order.name)
+            jobs = kept.groups.total()
+            to_walk = (finder.offset + finder.size) * stored.total() / jobs
+            few = few or kept.only_running or (len(finder.runs) != 1 and jobs * WALKED_PER_GATHERED < to_walk)
             finder.runs_suffice = kept.asks_nothing_else and "handler" not in kept.asked
         return finder.find(indexed=finder.order.name in self.table.indexed, few=few)
 

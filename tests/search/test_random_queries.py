@@ -197,7 +197,7 @@ def small_budgets(monkeypatch):
     """So that a few rows exhaust each way of finding a page, and bring the next into play."""
     for name, value in {"SAMPLE": 6, "MODEST": 20, "LARGE": 10, "CHEAPER_WITHOUT_TEXT": 1}.items():
         monkeypatch.setattr(finder, name, value)
-    monkeypatch.setattr(query, "FEW", 3)
+    monkeypatch.setattr(query, "WALKED_PER_GATHERED", 20)
 
 
 @pytest.mark.parametrize("parse", [searching.parse_jobs, searching.parse_work_items])
