@@ -24,7 +24,7 @@ class Scribe:
         self._storing: Future[dict[UUID, bool]] | None = None
 
     def take(self, batch: Batch, reports: Sequence[Report], lease_ends: float) -> bool:
-        """Wait for the previous batch, then begin on this one. False means that the caller should store it."""
+        """Wait for the previous batch, then begin on this one. False leaves it to the caller."""
         if self._storing:
             storing, self._storing = self._storing, None
             self._on_ended(storing.result())
