@@ -3,6 +3,7 @@
 import argparse
 import statistics
 import sys
+from contextlib import suppress
 from typing import NamedTuple
 
 import psutil
@@ -20,6 +21,8 @@ LEAST_RATE, MOST_MEMORY = 0.8, 1.1
 
 class Sample(NamedTuple):
     jobs_per_second: float
+    # In the worker and the database server. It tells a real slowdown from a busy machine.
+    cpu_us_per_job: float
     megabytes: float
     connections: int
     open_files: int
@@ -41,7 +44,7 @@ def main():
         print_row("jobs", *(name.replace("_", " ") for name in Sample._fields))
         samples, size = [], options.jobs // WAVES
         for wave in range(1, WAVES + 1):
-            samples.append(Sample(drain(size), *footprint(worker)))
+            samples.append(Sample(*drain(size, [worker, stage.postgres]), *footprint(worker)))
             print_row(*(f"{figure:,.0f}" for figure in (wave * size, *samples[-1])))
         status = worker.stop()
 
@@ -61,8 +64,8 @@ def main():
     return not passed
 
 
-def drain(size):
-    """Jobs a second, from the first start to the last finish. They are enqueued beforehand."""
+def drain(size, servers):
+    """The rate from the first start to the last finish, and the cost. The jobs are enqueued beforehand."""
     from chaos.handlers import noop
     from chaos.workload import ACTOR
     from jobs.engine import counts, queues
@@ -72,10 +75,21 @@ def drain(size):
     goal = counts.lifetime().completed + size
     queues.pause("default", ACTOR)
     noop.enqueue_many((number,) for number in range(size))
+    cpu_before = cpu_seconds(servers)
     queues.resume("default")
     wait_until(lambda: counts.lifetime().completed == goal, timeout=60 + size / 100, interval=0.25)
+    cost = (cpu_seconds(servers) - cpu_before) / size * 1e6
     span = wave.aggregate(first=Min("stored_started"), last=Max("finished"))
-    return size / (span["last"] - span["first"]).total_seconds()
+    return size / (span["last"] - span["first"]).total_seconds(), cost
+
+
+def cpu_seconds(servers):
+    total = 0
+    for root in (psutil.Process(server.pid) for server in servers if server):
+        for process in (root, *root.children(recursive=True)):
+            with suppress(psutil.NoSuchProcess):
+                total += sum(process.cpu_times()[:4])  # With that of children that have ended.
+    return total
 
 
 def footprint(worker):
