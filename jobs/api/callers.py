@@ -18,8 +18,8 @@ from django.db import DatabaseError, connection, transaction
 from django.utils import timezone
 
 from jobs.engine import sql
+from jobs.engine.statements import PARAMETER, compiled
 from jobs.models import ApiKey
-from jobs.records.statements import PARAMETER, compiled
 
 LAST_USED_PRECISION = timedelta(minutes=1)
 

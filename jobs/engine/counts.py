@@ -4,13 +4,15 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
+from functools import cache
 from typing import Any, NamedTuple
 
 from django.db import OperationalError, connection
-from django.db.models import Count, Sum, Value
+from django.db.models import Count, Q, Sum, Value
 
 from jobs.engine import sql
 from jobs.engine.sql import Rows
+from jobs.engine.statements import compiled
 from jobs.models import Job, Tally, Throughput
 from jobs.models.job import COME_DUE, is_running
 from jobs.states import FAILED, JOB_STATES, READY, RUNNING
@@ -36,35 +38,45 @@ class FailureGroup(NamedTuple):
 
 def stored() -> Counter[tuple[str, str, str]]:
     """Jobs by queue, handler and stored state, in which running is part of ready."""
-    rows = sql.run("SELECT queue, handler, state, sum(count), count(*) FROM jobs_tally GROUP BY 1, 2, 3")
+    statement = "SELECT queue, handler, state, sum(count), count(*) FROM jobs_tally GROUP BY 1, 2, 3"
+    rows = sql.run(statement, prepare=True)
     _fold_if_long(sum(row[4] for row in rows) - len(rows))
     return Counter({row[:3]: int(row[3]) for row in rows if row[3] and row[2] in JOB_STATES})
 
 
-def by_queue() -> dict[str, Counter[str]]:
-    """Each queue's jobs by their state at this moment."""
+@cache
+def _live_counts(vendor: str) -> str:
+    """The tallies, then the jobs that time or a claim has moved on. One statement sees one moment."""
 
-    def moving(jobs: Any, to: str) -> Any:
-        return jobs.values_list("queue", "stored_state", Value(to)).annotate(jobs=Count("*"), rows=Value(1))
+    def moved(where: Q, to: str) -> Any:
+        jobs = Job.objects.filter(where).values_list("queue", "handler", "stored_state", Value(to))
+        return jobs.annotate(jobs=Count("*"), rows=Value(1))
 
-    kept = Tally.objects.values_list("queue", "state", Value("")).annotate(jobs=Sum("count"), rows=Count("*"))
-    # One statement, so that all three parts see the same moment.
-    parts = kept.union(
-        moving(Job.objects.filter(is_running()), RUNNING),
-        moving(Job.objects.filter(COME_DUE), READY),
-        all=True,
-    )
-    queues: dict[str, Counter[str]] = defaultdict(Counter)
+    kept = Tally.objects.values_list("queue", "handler", "state", Value(""))
+    kept = kept.annotate(jobs=Sum("count"), rows=Count("*"))
+    return compiled(kept.union(moved(is_running(), RUNNING), moved(COME_DUE, READY), all=True))
+
+
+def by_lane() -> Counter[tuple[str, str, str]]:
+    """Jobs by queue, handler and their state at this moment."""
+    lanes: Counter[tuple[str, str, str]] = Counter()
     unfolded = 0
-    for queue, state, moved_to, jobs, rows in parts:
+    for queue, handler, state, moved_to, jobs, rows in sql.run(_live_counts(connection.vendor), prepare=True):
         unfolded += rows - 1
         if moved_to:
-            queues[queue][state] -= jobs
-            queues[queue][moved_to] += jobs
-        elif state in JOB_STATES:
-            queues[queue][state] += jobs
+            lanes[queue, handler, state] -= int(jobs)
+        if state in JOB_STATES:
+            lanes[queue, handler, moved_to or state] += int(jobs)
     _fold_if_long(unfolded)
-    return {queue: +states for queue, states in sorted(queues.items()) if +states}
+    return +lanes
+
+
+def by_queue() -> dict[str, Counter[str]]:
+    """Each queue's jobs by their state at this moment."""
+    queues: dict[str, Counter[str]] = defaultdict(Counter)
+    for (queue, _, state), jobs in sorted(by_lane().items()):
+        queues[queue][state] += jobs
+    return dict(queues)
 
 
 def totals(queue: str | None = None) -> Counter[str]:

@@ -1,18 +1,17 @@
 """Whether work is moving: waits, expired leases, live workers, and work that none of them can take."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from django.db.models import Count, Min
+from django.db.models import Min
 from django.utils import timezone
 
 from jobs.engine import counts
 from jobs.engine.claim import ready_lanes
 from jobs.models import Job, Worker, WorkItem
 from jobs.models.fields import DatabaseNow
-from jobs.models.job import COME_DUE
 from jobs.models.work_item import COME_DUE as ITEM_COME_DUE
 from jobs.models.work_item import LEASE_EXPIRED, UNDER_LEASE
 from jobs.states import READY, SCHEDULED
@@ -77,12 +76,11 @@ def running_work() -> dict[str | None, list[WorkItem]]:
 
 def unserved(queue: str | None = None) -> list[Unserved]:
     """Ready jobs for which no live worker has both the queue and the handler."""
-    waiting = Counter({key[:2]: jobs for key, jobs in counts.stored().items() if key[2] == READY})
-    for *lane, jobs in Job.objects.filter(COME_DUE).values_list("queue", "handler").annotate(jobs=Count("*")):
-        waiting[tuple(lane)] += jobs
     workers = live_workers()
     return [
         Unserved(name, handler, jobs)
-        for (name, handler), jobs in sorted(waiting.items())
-        if queue in (None, name) and not any(worker.can_take(name, handler) for worker in workers)
+        for (name, handler, state), jobs in sorted(counts.by_lane().items())
+        if state == READY
+        and queue in (None, name)
+        and not any(worker.can_take(name, handler) for worker in workers)
     ]

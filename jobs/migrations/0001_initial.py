@@ -269,7 +269,9 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="job",
-            index=models.Index(fields=["queue", "stored_state", "created", "id"], name="jobs_job_in_queue"),
+            index=models.Index(
+                fields=["queue", "stored_state", "created", "id", "handler"], name="jobs_job_in_queue"
+            ),
         ),
         migrations.AddIndex(
             model_name="job",

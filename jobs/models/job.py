@@ -141,8 +141,10 @@ class Job(models.Model):
             models.Index(fields=["updated", "id"], name="jobs_job_by_updated"),
             # The list of all queues, and pruning.
             models.Index(fields=["created", "id"], name="jobs_job_by_created"),
-            # The list of one queue, a state at a time.
-            models.Index(fields=["queue", "stored_state", "created", "id"], name="jobs_job_in_queue"),
+            # The list of one queue, a state at a time; and a rare handler, without reading the table.
+            models.Index(
+                fields=["queue", "stored_state", "created", "id", "handler"], name="jobs_job_in_queue"
+            ),
             models.Index(
                 fields=["stored_state", "updated", "id"],
                 condition=UNUSUAL,

@@ -11,8 +11,8 @@ from django.db.models import Case, F, Func, QuerySet, TextField, Value, When
 from django.db.models.functions import Cast, Coalesce
 from msgspec import Raw, Struct
 
+from jobs.engine.statements import compiled
 from jobs.models.work_item import UNDER_LEASE
-from jobs.records.statements import compiled
 
 R = TypeVar("R", bound=Struct)
 

@@ -12,12 +12,12 @@ from msgspec import UNSET, Struct
 from jobs import values
 from jobs.engine import sql
 from jobs.engine.attempts import attempts_of
+from jobs.engine.statements import given_ids
 from jobs.errors import NotFound
 from jobs.models import History, Job, WorkItem
 from jobs.records import columns
 from jobs.records.columns import Layout, R
 from jobs.records.shapes import AttemptRecord, HistoryRecord, JobDetail, JobRecord, WorkItemRecord
-from jobs.records.statements import given_ids
 
 J = TypeVar("J", bound=JobRecord)
 MOST_IN_DETAIL = 100

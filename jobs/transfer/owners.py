@@ -14,7 +14,7 @@ from msgspec import Struct
 from jobs.engine import sql
 from jobs.models import Job
 from jobs.records.columns import Layout
-from jobs.records.statements import given_ids
+from jobs.engine.statements import given_ids
 
 
 class Owner(Struct, gc=False):
