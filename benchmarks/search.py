@@ -82,8 +82,8 @@ def serve(stack, database_url):
         Site(stack.enter_context(tempfile.TemporaryDirectory()), DATABASE_URL=database_url)
     )
     server = site.serve("--no-worker")
-    user = "from django.contrib.auth.models import User; User.objects.get_or_create(username='bench', is_superuser=True)"
-    site.run("shell", "-c", user)
+    user = "User.objects.get_or_create(username='bench', is_superuser=True)"
+    site.run("shell", "-c", f"from django.contrib.auth.models import User; {user}")
     return Client(urlsplit(server.url).port, apikey=site.run("apikey", "bench").stdout.strip())
 
 

@@ -9,7 +9,7 @@ from typing import Self, TypeAlias
 
 from django.db.models import Q
 
-from search.sql import Like
+from search.sql import Sql
 
 # Among the values of a OneOf, stands for all that are not known yet, so that a negation takes them in.
 OTHERS = ""
@@ -50,9 +50,12 @@ class OneOf:
 
 @dataclass(frozen=True, slots=True)
 class Packed:
-    """A match in the side table of packed entries, where a row with no text has no row."""
+    """A match in the side table of packed entries, where a row with no text has no row.
 
-    like: Like
+    `test` takes the text and gives the SQL that examines it.
+    """
+
+    test: Callable[[Sql], Sql]
     negated: bool = False
 
     def __invert__(self) -> Self:

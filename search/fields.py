@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
 from search.conditions import EVERYTHING, Condition
 from search.errors import BadValue, shown
@@ -37,9 +37,9 @@ class Context:
 
 
 class Field:
-    kind: ClassVar[str] = "text"
+    kind = "text"
     # Whether a leading minus belongs to the value, rather than negating it.
-    signed: ClassVar[bool] = False
+    signed = False
 
     def __init__(self, help: str = "", *, sort: Any = None, nullable: bool = True) -> None:
         """`sort` is the ORM name or expression to order by."""

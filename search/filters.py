@@ -48,6 +48,10 @@ class Filters:
         first = f"ORDER BY 1 {'DESC' if descending else 'ASC'} LIMIT {most}"
         return self._on_side("SELECT {id} AS side_key FROM {side} WHERE {1} " + first, condition)
 
+    def count_texts(self, condition: Condition) -> Sql:
+        """A subquery for how many rows of the side table meet a condition which `needs_text`."""
+        return self._on_side("SELECT COUNT(*) FROM {side} WHERE {1}", condition)
+
     def _test(self, condition: Condition) -> Any:
         if condition == NOTHING:
             return Q(pk__in=[])
@@ -87,7 +91,7 @@ class Filters:
 
         def test(part: Condition) -> Func:
             if isinstance(part, Packed):
-                return Sql("NOT {0}", part.like.on(text)) if part.negated else part.like.on(text)
+                return Sql("NOT {0}", part.test(text)) if part.negated else part.test(text)
             assert isinstance(part, AllOf | AnyOf)
             return _combine(part, list(part.parts), test)
 

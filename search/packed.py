@@ -2,16 +2,18 @@
 
 from typing import Any
 
+from django.db import models
+
 from search.conditions import Condition, Packed
 from search.entries import DOCUMENT_MARKERS, END, path_marker
 from search.fields import Field
 from search.patterns import ANY, Pattern, Value
-from search.sql import Like
+from search.sql import SORTED_CHARACTERS, Like, Sql, between, text_order
 
 
 def _match(like: str, marker: str, pattern: Pattern, *, exact: bool) -> Packed:
     python, postgresql = (f"{marker}{pattern.regex(backtracks=way)}{END}" for way in (True, False))
-    return Packed(Like(like, python, None if exact else postgresql))
+    return Packed(Like(like, python, None if exact else postgresql).on)
 
 
 class Entry(Field):
@@ -22,13 +24,28 @@ class Entry(Field):
         self.marker = marker
 
     def is_set(self) -> Condition:
-        return Packed(Like(f"%{self.marker}%", self.marker))
+        return Packed(Like(f"%{self.marker}%", self.marker).on)
 
     def match(self, value: Value) -> Condition:
         pattern = value.pattern
         # LIKE's wildcards may run on into the next entry, which does no harm only at the very end.
         exact = Pattern(pattern.text.rstrip(ANY)).is_literal
         return _match(f"%{self.marker}{pattern.like}{END}%", self.marker, pattern, exact=exact)
+
+
+class IndexedEntry(Entry):
+    """An entry whose `key` PostgreSQL holds in an index, which beats trigrams at finding a whole value."""
+
+    def key(self, text: Any) -> Sql:
+        return text_order(between(text, self.marker, END))
+
+    def match(self, value: Value) -> Condition:
+        pattern, plain = value.pattern, super().match(value)
+        if not pattern.is_literal or len(pattern.text) >= SORTED_CHARACTERS:
+            return plain
+        assert isinstance(plain, Packed)
+        equal, asked = "{0} IS NOT NULL AND {0} = {1}", models.Value(pattern.text)
+        return Packed(lambda text: Sql(equal, self.key(text), asked, plain.test(text), sqlite="{2}"))
 
 
 class Inside(Field):
@@ -41,7 +58,7 @@ class Inside(Field):
         self.markers = f"[{markers}]"
 
     def is_set(self) -> Condition:
-        return Packed(Like(f"{self.start}_%{self.end}%", self.markers))
+        return Packed(Like(f"{self.start}_%{self.end}%", self.markers).on)
 
     def match(self, value: Value) -> Condition:
         pattern = value.pattern.anywhere()

@@ -12,6 +12,7 @@ _ARGUMENT = re.compile(r"\{(\d)\}")
 _LONGEST_LIKE = 10_000
 # It also nests a flat list of tests, and refuses more than 1,000 levels.
 _WIDEST = 64
+SORTED_CHARACTERS = 512
 BOOLEAN: Any = BooleanField()
 TEXT: Any = TextField()
 
@@ -111,8 +112,8 @@ def between(text: Any, start: str, end: str) -> Sql:
 def text_order(text: Any) -> Sql:
     """A sort key: the start of the text, by code point whatever the database's locale."""
     return Sql(
-        "LOWER(LEFT(NULLIF({0}, ''), 512) COLLATE \"C\")",
+        f"LOWER(LEFT(NULLIF({{0}}, ''), {SORTED_CHARACTERS}) COLLATE \"C\")",
         text,
-        sqlite="LOWER(SUBSTR(NULLIF({0}, ''), 1, 512))",
+        sqlite=f"LOWER(SUBSTR(NULLIF({{0}}, ''), 1, {SORTED_CHARACTERS}))",
         output=TEXT,
     )

@@ -11,14 +11,20 @@ from django.db import DatabaseError, migrations
 
 # Every search reads the entries that wait to be merged into a trigram index, so few may wait (in kB).
 TRIGRAMS = "USING gin ({column} {schema}.gin_trgm_ops) WITH (gin_pending_list_limit = 256)"
+LABEL = (
+    r"LOWER(LEFT(NULLIF(NULLIF(SPLIT_PART(SPLIT_PART(text, E'\x01', 2), E'\n', 1), ''), ''), 512) "
+    'COLLATE "C")'
+)
 # For each index: its table, the column if it holds trigrams, and the rest of its definition.
 INDEXES = {
     "jobs_text_trigrams": ("jobs_jobtext", "text", ""),
+    "jobs_text_label": ("jobs_jobtext", None, f"(({LABEL}), job_id) WHERE {LABEL} IS NOT NULL"),
     "jobs_job_error_trigrams": ("jobs_job", "error_text", "WHERE error_text IS NOT NULL"),
     "jobs_item_provider_trigrams": ("jobs_workitem", "provider_text", "WHERE provider_text IS NOT NULL"),
     "jobs_job_documents": ("jobs_job", None, "(document_count) WHERE document_count > 0"),
     "jobs_job_max_documents": ("jobs_job", None, "(max_documents) WHERE max_documents IS NOT NULL"),
     "jobs_job_priority": ("jobs_job", None, "(priority) WHERE priority <> 0"),
+    "jobs_job_retried": ("jobs_job", None, "(stored_attempts) WHERE stored_attempts > 1"),
     "jobs_job_query_from": ("jobs_job", None, "(query_from) WHERE query_from IS NOT NULL"),
     "jobs_job_query_to": ("jobs_job", None, "(query_to) WHERE query_to IS NOT NULL"),
     "jobs_item_documents": ("jobs_workitem", None, "(document_count) WHERE document_count > 0"),

@@ -4,35 +4,22 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import (
-    Case,
-    DateTimeField,
-    Exists,
-    F,
-    IntegerField,
-    OuterRef,
-    Q,
-    Subquery,
-    TextField,
-    Value,
-    When,
-)
+from django.db.models import Case, Q, TextField, Value, When
 from django.db.models.functions import Coalesce
 
 from jobs import states
 from jobs.engine import counts
 from jobs.models import Job, JobText, WorkItem, text
-from jobs.models.job import is_running, live_fields
+from jobs.models.job import live_fields
 from jobs.models.work_item import UNDER_LEASE
-from search import patterns
+from jobs.searching.kinds import AnyWorkItem, JobName, Live, Words
 from search.columns import Choice, Exact, Id, Name, Text
-from search.conditions import EVERYTHING, Condition, Where, all_of, any_of
-from search.entries import DOCUMENT_MARKERS, END
+from search.entries import END
 from search.fields import Field, Fields
 from search.filters import Filters
 from search.ordered import Date, Number
-from search.packed import Document, Entry, Inside, Tags
-from search.sql import Compiled, Sql, between, text_order, uuid_text
+from search.packed import Document, Entry, IndexedEntry, Tags
+from search.sql import between, text_order
 
 PRIORITIES = {"high": (1, 100), "normal": (0, 0), "medium": (0, 0), "low": (-100, -1)}
 ONE_TIME, PERIODIC = "oneTime", "periodic"
@@ -44,56 +31,6 @@ class Table:
     filters: Filters
     # The sort fields whose order an index holds.
     indexed: frozenset[str]
-
-
-class Words(Inside):
-    """A term with no field: inside the label, a tag or the query, or else the job's whole id."""
-
-    def __init__(self, job_id: Id) -> None:
-        super().__init__("", text.NAMES_START, text.LABEL + text.TAG + DOCUMENT_MARKERS)
-        self.job_id = job_id
-
-    def match(self, value: patterns.Value) -> Condition:
-        inside = super().match(value)
-        return any_of([inside, self.job_id.match(value)]) if value.pattern.is_literal else inside
-
-
-class JobName(Entry):
-    """A job with no name of its own goes by its id."""
-
-    def __init__(self, job: str, job_id: Id) -> None:
-        marker = text.NAMES["job_name"]
-        own = between(f"{job}search_text__text", marker, END)
-        sort = text_order(Coalesce(own, uuid_text(job_id.column)))
-        super().__init__(marker, "the job's name, or else its id", sort=sort)
-        self.job_id = job_id
-
-    def is_set(self) -> Condition:
-        return EVERYTHING
-
-    def match(self, value: patterns.Value) -> Condition:
-        return any_of([super().match(value), all_of([self.job_id.match(value), ~super().is_set()])])
-
-
-class AnyWorkItem(Field):
-    kind = "id"
-
-    def __init__(self) -> None:
-        self.items = WorkItem.objects.filter(job_id=OuterRef("id"))
-        super().__init__(
-            "any of the job's work items", sort=Subquery(self.items.order_by("id").values("id")[:1])
-        )
-
-    def is_set(self) -> Condition:
-        return Where(Q(Exists(self.items)))
-
-    def match(self, value: patterns.Value) -> Condition:
-        item = Id("id").match(value)
-        if not isinstance(item, Where):
-            return item
-        if item.few:
-            return Where(Q(id__in=WorkItem.objects.filter(item.q).values("job_id")), few=True)
-        return Where(Q(Exists(self.items.filter(item.q))))
 
 
 def _state(model: Any, succeeded: str, sort: Any) -> Choice:
@@ -121,8 +58,8 @@ def _table(model: Any, job: str, own: Mapping[str, Field], indexed: set[str]) ->
     job_id = Id("job_id" if job else "id", "the job's id")
     packed = f"{job}search_text__text"
 
-    def entry(marker: str, help: str) -> Entry:
-        return Entry(marker, help, sort=text_order(between(packed, marker, END)))
+    def entry(marker: str, help: str, kind: type[Entry] = Entry) -> Entry:
+        return kind(marker, help, sort=text_order(between(packed, marker, END)))
 
     tags_order = text_order(between(packed, text.TAGS_START, text.QUERY_START))
     named: dict[str, Field] = {
@@ -134,7 +71,7 @@ def _table(model: Any, job: str, own: Mapping[str, Field], indexed: set[str]) ->
             "the function that runs",
         ),
         "error": Text(f"{job}error_text", "anywhere in the latest error", anywhere=True),
-        "label": entry(text.LABEL, "the whole label"),
+        "label": entry(text.LABEL, "the whole label", IndexedEntry),
         "tags": Tags(
             text.TAGS_START,
             text.QUERY_START,
@@ -171,25 +108,12 @@ def _table(model: Any, job: str, own: Mapping[str, Field], indexed: set[str]) ->
 
 def _timing(job: str, start: str, query_from: Any, query_to: Any) -> dict[str, Field]:
     return {
-        "attempts": Number(_live("attempts", job, IntegerField()), "attempts made at the job"),
-        "started": Date(_live("started", job, DateTimeField()), "when the job started", nullable=True),
+        "attempts": Live(Number, "attempts", job, "attempts made at the job"),
+        "started": Live(Date, "started", job, "when the job started"),
         "preferred_start_time": Date(start, "when it was due"),
         "query_from": Date(query_from, "the start of the query's window", nullable=True),
         "query_to": Date(query_to, "the end of the query's window", nullable=True),
     }
-
-
-def _live(name: str, job: str, output: Any) -> Sql:
-    """A value of the job as it is at this moment, which is the stored one unless the job is running."""
-    running = Job.objects.filter(is_running())
-    return Sql(
-        "CASE WHEN {0} IN {1} THEN (SELECT value FROM {2} live WHERE live.job = {0}) ELSE {3} END",
-        "job_id" if job else "id",
-        Compiled(running.values("id")),
-        Compiled(running.values(job=F("id"), value=live_fields()[name])),
-        f"{job}stored_{name}",
-        output=output,
-    )
 
 
 JOBS = _table(

@@ -49,11 +49,15 @@ class Finder:
         if self.condition == NOTHING:
             return []
         if not indexed or self.condition == EVERYTHING:
-            return self._page(*self._matches)
+            return self.sort_all()
         if few:
             return self._gather(_UNLIMITED)[0]
         rows = self._by_text() if self.filters.key == "id" and not self.after else None
         return self._on_a_budget() if rows is None else rows
+
+    def sort_all(self) -> list[Row]:
+        """Leave the way to the database, for when there is nothing to choose."""
+        return self._page(*self._matches)
 
     @property
     def _needed(self) -> int:

@@ -3,6 +3,7 @@
 import base64
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from types import GenericAlias
 from typing import Annotated, Any, Self
 from uuid import UUID
 
@@ -35,13 +36,14 @@ class Order:
     name: str
     field: Field
     descending: bool
+    may_be_unset: bool
 
     @classmethod
     def of(cls, table: Table, name: str, descending: bool) -> Self:
         field = table.fields.named.get(name.lower())
         if field is None:
             raise InvalidInput(f"Cannot sort by {shown(name)}. Use one of {', '.join(table.fields.named)}.")
-        return cls(name.lower(), field, descending)
+        return cls(name.lower(), field, descending, field.nullable)
 
     @property
     def key(self) -> Any:
@@ -51,7 +53,18 @@ class Order:
     def sql(self) -> str:
         direction = "DESC" if self.descending else "ASC"
         # Naming NULLS LAST where nothing is unset would put the indexes out of use.
-        return f"ORDER BY sort_key {direction}{' NULLS LAST' * self.field.nullable}, row_id {direction}"
+        return f"ORDER BY sort_key {direction}{' NULLS LAST' * self.may_be_unset}, row_id {direction}"
+
+    @property
+    def first_jobs(self) -> Q | None:
+        """The jobs that come before all others, if a partial index holds just those."""
+        if self.name == "label":
+            return Q(IsNull(self.key, False), search_text__text__isnull=False)
+        if self.name in ("max_documents", "query_from", "query_to"):
+            return Q(IsNull(self.key, False))
+        if self.name == "priority" or (self.name == "document_count" and self.descending):
+            return Q((f"{self.name}__{'gt' if self.descending else 'lt'}", 0))
+        return None
 
     def out_of_step(self, key: Any, id: Any) -> Q:
         """The rows that come no later than `key`, although their ids come later than `id`."""
@@ -63,7 +76,7 @@ class Order:
 
     def after(self, cursor: str) -> Q:
         """The rows that follow the one for which `cursor` was made."""
-        shape: Any = tuple[str, bool, _KEY_TYPES[self.field.kind] | None, UUID]  # type: ignore[valid-type]
+        shape = GenericAlias(tuple, (str, bool, _KEY_TYPES[self.field.kind] | None, UUID))
         try:
             name, descending, key, id = msgspec.json.decode(base64.urlsafe_b64decode(cursor), type=shape)
             key = _aware(key)
@@ -76,4 +89,4 @@ class Order:
             return unset & Q(("id__lt" if self.descending else "id__gt", id))
         sign = "<" if self.descending else ">"
         beyond = Q(Sql(f"({{0}}, {{1}}) {sign} ({{2}}, {{3}})", self.key, "id", Value(key), Value(id)))
-        return beyond | unset if self.field.nullable else beyond
+        return beyond | unset if self.may_be_unset else beyond

@@ -10,16 +10,20 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from jobs.engine import counts
+from jobs.engine.sql import run
+from jobs.models import Job
 from jobs.searching.errors import as_bad_query
 from jobs.searching.fields import JOBS, WORK_ITEMS, Table
 from jobs.searching.finder import Finder, Row
 from jobs.searching.kept import Kept, Stored, is_counted
 from jobs.searching.limit import time_limit
 from jobs.searching.order import Order
+from jobs.searching.statements import standing_alone
 from search.columns import Choice, Name
-from search.conditions import Condition, Packed, Where, all_of, any_of, conjuncts
+from search.conditions import EVERYTHING, Condition, Packed, Where, all_of, any_of, conjuncts
 from search.editing import add_term
 from search.fields import Context
+from search.filters import needs_text
 from search.parsing import Parsed, parse
 
 # How many rows can be walked past in the time that it takes to gather one.
@@ -115,6 +119,10 @@ class Query:
         )
 
     def _rows(self, finder: Finder, stored: Stored | None) -> list[Row]:
+        if self.table is JOBS and self.condition == EVERYTHING and (first := finder.order.first_jobs):
+            rows = replace(finder, hint=first, order=replace(finder.order, may_be_unset=False)).sort_all()
+            if len(rows) == finder.size:
+                return rows
         few = any(isinstance(part, Where) and part.few for part in conjuncts(self.condition))
         if stored is not None and (kept := Kept(self.condition, stored)).asked:
             if not kept.groups:
@@ -133,6 +141,9 @@ class Query:
         kept = Kept(condition, stored)
         if (total := kept.total()) is not None:
             return total
+        if needs_text(condition):
+            sql, params = standing_alone(Job, self.table.filters.count_texts(condition))
+            return run(f"SELECT {sql}", params)[0][0]
         parts = conjuncts(condition)
         excluded = [part for part in parts if isinstance(part, Packed) and part.negated]
         if excluded and len(excluded) + len(kept.asked) == len(parts):

@@ -229,6 +229,16 @@ def test_a_list_of_a_queue_and_states_is_complete_and_counted(db, jobs, small_bu
 
 
 @pytest.mark.parametrize("descending", [True, False])
+@pytest.mark.parametrize("sort", SORTS)
+def test_all_jobs_come_in_order_with_ties_by_id_and_unset_values_last(db, jobs, sort, descending):
+    search, walked, cursor = searching.parse_jobs(""), [], None
+    for _ in range(4):
+        ids, _, cursor = search.page(sort, descending, size=30, cursor=cursor)
+        walked += ids
+    assert (walked, cursor) == (in_order(jobs, SORTS[sort], descending), None)
+
+
+@pytest.mark.parametrize("descending", [True, False])
 @pytest.mark.parametrize("sort", searching.WORK_ITEM_SORTS)
 def test_cursors_walk_every_match_once_in_any_order(db, jobs, sort, descending):
     for parse in [searching.parse_work_items, searching.parse_jobs][: 1 + (sort in searching.JOB_SORTS)]:

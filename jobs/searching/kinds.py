@@ -1,0 +1,100 @@
+"""The kinds of field that are particular to jobs."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from django.db.models import Exists, F, OuterRef, Q, Subquery
+from django.db.models.functions import Coalesce
+
+from jobs.models import Job, WorkItem, text
+from jobs.models.job import is_running, live_fields
+from search.columns import Id
+from search.conditions import EVERYTHING, Condition, Where, all_of, any_of
+from search.entries import DOCUMENT_MARKERS, END
+from search.fields import Context, Field, Range
+from search.ordered import Ordered
+from search.packed import Entry, Inside
+from search.patterns import Value
+from search.sql import Compiled, Sql, between, text_order, uuid_text
+
+
+class Words(Inside):
+    """A term with no field: inside the label, a tag or the query, or else the job's whole id."""
+
+    def __init__(self, job_id: Id) -> None:
+        super().__init__("", text.NAMES_START, text.LABEL + text.TAG + DOCUMENT_MARKERS)
+        self.job_id = job_id
+
+    def match(self, value: Value) -> Condition:
+        inside = super().match(value)
+        return any_of([inside, self.job_id.match(value)]) if value.pattern.is_literal else inside
+
+
+class JobName(Entry):
+    """A job with no name of its own goes by its id."""
+
+    def __init__(self, job: str, job_id: Id) -> None:
+        marker = text.NAMES["job_name"]
+        own = between(f"{job}search_text__text", marker, END)
+        sort = text_order(Coalesce(own, uuid_text(job_id.column)))
+        super().__init__(marker, "the job's name, or else its id", sort=sort)
+        self.job_id = job_id
+
+    def is_set(self) -> Condition:
+        return EVERYTHING
+
+    def match(self, value: Value) -> Condition:
+        return any_of([super().match(value), all_of([self.job_id.match(value), ~super().is_set()])])
+
+
+class AnyWorkItem(Field):
+    kind = "id"
+
+    def __init__(self) -> None:
+        self.items = WorkItem.objects.filter(job_id=OuterRef("id"))
+        super().__init__(
+            "any of the job's work items", sort=Subquery(self.items.order_by("id").values("id")[:1])
+        )
+
+    def is_set(self) -> Condition:
+        return Where(Q(Exists(self.items)))
+
+    def match(self, value: Value) -> Condition:
+        item = Id("id").match(value)
+        if not isinstance(item, Where):
+            return item
+        if item.few:
+            return Where(Q(id__in=WorkItem.objects.filter(item.q).values("job_id")), few=True)
+        return Where(Q(Exists(self.items.filter(item.q))))
+
+
+class Live(Field):
+    """A number or date as it is at this moment, which is the stored one unless the job is running."""
+
+    signed = True
+
+    def __init__(self, kind: type[Ordered], name: str, job: str, help: str) -> None:
+        column: Any = Job._meta.get_field(f"stored_{name}")
+        running = Job.objects.filter(is_running())
+        job_id, running_ids = "job_id" if job else "id", Compiled(running.values("id"))
+        live = Sql(
+            "CASE WHEN {0} IN {1} THEN (SELECT value FROM {2} live WHERE live.job = {0}) ELSE {3} END",
+            job_id,
+            running_ids,
+            Compiled(running.values(job=F("id"), value=live_fields()[name])),
+            job + column.name,
+            output=column,
+        )
+        super().__init__(help, sort=live, nullable=column.null)
+        self.kind = kind.kind
+        self.live, self.stored = (kind(value, nullable=column.null) for value in (live, job + column.name))
+        self.is_running = Q(Sql("{0} = ANY(ARRAY{1})", job_id, running_ids, sqlite="{0} IN {1}"))
+
+    def resolve(self, asked: Value | Range, context: Context) -> tuple[Condition, str | None]:
+        (live, reading), (stored, _) = self.live.resolve(asked, context), self.stored.resolve(asked, context)
+        # This part adds nothing to the meaning, but indexes can answer it.
+        indexed = Where(stored.q | self.is_running) if isinstance(stored, Where) else EVERYTHING
+        return all_of([indexed, live]), reading
+
+    def suggestions(self, context: Context) -> Iterable[str]:
+        return self.stored.suggestions(context)
