@@ -31,11 +31,11 @@ def lasting(seconds, end):
 
 
 def worker_killed(soak):
-    send(signal.SIGKILL, soak.victim().supervisor)
+    send(signal.SIGKILL, soak.victim.supervisor)
 
 
 def child_killed(soak):
-    send(signal.SIGKILL, soak.victim().child)
+    send(signal.SIGKILL, soak.victim.child)
 
 
 def whole_command_killed(soak):
@@ -46,23 +46,23 @@ def whole_command_killed(soak):
 
 
 def worker_signalled(soak):
-    send(signal.SIGTERM, soak.victim().supervisor)
+    send(signal.SIGTERM, soak.victim.supervisor)
 
 
 def worker_signalled_twice(soak):
-    supervisor = soak.victim().supervisor
+    supervisor = soak.victim.supervisor
     send(signal.SIGTERM, supervisor)
     time.sleep(0.1)
     send(signal.SIGTERM, supervisor)
 
 
 def worker_frozen_past_its_lease(soak):
-    _freeze(soak, soak.victim().supervisor)
+    _freeze(soak, soak.victim.supervisor)
 
 
 def machine_frozen_past_its_lease(soak):
     """The warden and the handler freeze too, as when a container is paused."""
-    supervisor, child = soak.victim()
+    supervisor, child = soak.victim
     began = time.monotonic()
     with suppress(psutil.NoSuchProcess):
         _freeze(soak, supervisor, *supervisor.children(recursive=True))

@@ -49,6 +49,11 @@ def honest(seconds=0.0, trick=None):
         time.sleep(seconds)
 
 
+@recorded()
+def instant():
+    pass
+
+
 @recorded(concurrency=CONCURRENCY)
 def limited():
     time.sleep(0.03)

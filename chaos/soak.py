@@ -31,6 +31,7 @@ class Soak:
         self.verdicts = {}
         self.operator = Operator(self.luck, lambda job_id: self.verdicts.pop(job_id, None))
         self.recoveries = defaultdict(list)
+        self.victim = None
         self.freezes = []
         self.exits = {}
         self._looked = timezone.now()
@@ -42,8 +43,13 @@ class Soak:
         schedules = self.workload.add(handlers.periodic.using(schedule="* * * * * *"), [()] * 2)
         self.crew.muster()
         for number, fault in enumerate(deck, 1):
-            self.workload.add_round(jobs * number // rounds - len(self.workload.accepted))
+            self.workload.add_assortment()
             self.operator.interfere()
+            self.victim = self._choose_victim()
+            # Last, so that the fault strikes while batches are being claimed, run and stored.
+            if self.plan.random() < 0.5 or number == rounds:
+                self.workload.add_rush(jobs * number // rounds)
+            time.sleep(self.plan.uniform(0, 0.15))
             fault(self)
             self.crew.replenish()
             self.recoveries[fault.__name__].append(self.workload.probe())
@@ -55,7 +61,7 @@ class Soak:
         self._drain()
         self.exits = self.crew.dismiss()
 
-    def victim(self):
+    def _choose_victim(self):
         def find():
             self.crew.replenish()
             return self.crew.members()

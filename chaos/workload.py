@@ -35,17 +35,19 @@ class Workload:
         self.accepted.update(job.id for job in jobs)
         return jobs
 
-    def add_round(self, size):
-        """Mostly quick jobs, with some of every other kind among them."""
-        before, plan = len(self.accepted), self.plan
+    def add_assortment(self):
+        plan = self.plan
         self.add(handlers.honest.using(priority=1), [(plan.uniform(0.3, 1.5),) for _ in range(2)])
         self.add(handlers.honest.using(delay=plan.uniform(0, 3)), [()] * 10)
         self.add(handlers.honest.using(unique_key=str(plan.randrange(3))), [(0.1,)] * 2)
         self.add(handlers.limited, [()] * 10)
         self.add(handlers.family, [(CHILDREN,)] * 2)
         self.add(handlers.doomed, [()])
-        rest = size - (len(self.accepted) - before)
-        self.add(handlers.honest, [(plan.choice((0, 0.001)),) for _ in range(rest)])
+        self.add(handlers.honest, [(0.002,)] * 100)
+
+    def add_rush(self, total):
+        """Bring the jobs up to this total, with ones that are quick enough for the largest batches."""
+        self.add(handlers.instant, [()] * (total - len(self.accepted)))
 
     def probe(self):
         """Seconds that an urgent job takes, from enqueue to its stored outcome."""
