@@ -82,7 +82,7 @@ class Filters(FilterSet):
             if len(repeats) > 1 and cls.base_filters[name].check is not _states:
                 raise InvalidInput(f"{name} is given {len(repeats)} times; give it once.")
             data[name] = ",".join(repeats)
-        # A filter set copies each of its filters and builds its form field, which only those in use are worth.
+        # A filter set copies each of its filters and builds a form field for it: only for those in use.
         filters = cls.__new__(cls)
         filters.base_filters = {name: cls.base_filters[name] for name in data}
         filters.__init__(data, Job.objects.none())

@@ -4,9 +4,8 @@ import io
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from typing import IO, TYPE_CHECKING
+from contextlib import closing
+from typing import TYPE_CHECKING
 
 from jobs.cli import output, searching
 from jobs.cli.commands import Commands
@@ -49,13 +48,17 @@ def run_export(options: Namespace) -> None:
 def run_import(options: Namespace) -> None:
     from jobs.transfer import import_file
 
-    with _progress() as progress, _opened(options.file.strip(), progress) as file:
-        bar = progress.add_task("Storing", total=None, visible=False)
-        imported = import_file(
-            file,
-            options.resume,
-            lambda done, total: progress.update(bar, completed=done, total=total, visible=True),
-        )
+    path = options.file.strip()
+    with _progress() as progress:
+        bar = progress.add_task("Importing", total=None)
+        try:
+            imported = import_file(
+                sys.stdin.buffer if path == "-" else os.path.expanduser(path),
+                options.resume,
+                lambda done, size: progress.update(bar, completed=done, total=size),
+            )
+        except OSError as error:
+            raise InvalidInput(f"Cannot read {path}: {error.strerror}.") from None
     skipped = f", skipped {imported.skipped} records" if imported.skipped else ""
     output.say(f"imported {imported.jobs} jobs and {imported.work_items} work items{skipped}")
     if imported.held:
@@ -76,24 +79,6 @@ def _write(chunk: bytes, to_terminal: bool) -> None:
         sys.stdout.buffer.write(chunk)
     else:
         sys.stdout.write(chunk.decode())
-
-
-@contextmanager
-def _opened(path: str, progress: "Progress") -> Iterator[IO[bytes]]:
-    if path == "-":
-        progress.add_task("Checking", total=None)
-        yield sys.stdin.buffer
-        return
-    try:
-        with open(os.path.expanduser(path), "rb") as file:
-            size = os.fstat(file.fileno()).st_size
-            yield (
-                progress.wrap_file(file, size, description="Checking")
-                if size and not progress.disable
-                else file
-            )
-    except OSError as error:
-        raise InvalidInput(f"Cannot read {path}: {error.strerror}.") from None
 
 
 def _progress(shown: bool = True) -> "Progress":

@@ -41,7 +41,7 @@ def work_items(ids: Sequence[UUID]) -> list[WorkItemRecord]:
 
 
 def detail(job_id: UUID | str, payloads: bool) -> JobDetail:
-    """One job with its latest attempts and history. `payloads` adds arguments, result, logs and tracebacks."""
+    """One job with its latest attempts and history. `payloads` adds what needs that permission."""
     job_id = values.job_id(job_id)
     if not (found := completed(fetch(DETAILS[payloads], Job, [job_id]))):
         raise NotFound(f"No job has the id {job_id}.")

@@ -13,12 +13,12 @@ from django.db.models import F, QuerySet
 from msgspec import UNSET, Raw, Struct, UnsetType
 
 from jobs.engine import sql
+from jobs.engine.statements import given_ids
 from jobs.models import Attempt, History, Job, WorkItem
 from jobs.records import columns
 from jobs.records.columns import Layout
 from jobs.records.reading import completed
 from jobs.records.shapes import AttemptRecord, HistoryRecord, JobRecord, WorkItemRecord
-from jobs.engine.statements import given_ids
 
 JOBS_AT_ONCE = 2_000
 # A row can hold 3 MB of payload, so this is what bounds memory.

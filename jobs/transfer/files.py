@@ -3,8 +3,8 @@
 import io
 import json
 import re
-from collections.abc import Iterator
-from typing import IO, Any
+from collections.abc import Generator, Iterator
+from typing import IO, Any, NamedTuple
 
 import msgspec
 
@@ -18,11 +18,17 @@ BLANK = "\ufeff \t\r\n"
 GOES_ON = re.compile(r"[\[{,]\Z")
 BETWEEN_DOCUMENTS = re.compile(f"[{BLANK}]*")
 NOT_TEXT = re.compile("[\0\udc80-\udcff]")
-# Where a record stands, in words, and the record.
-Found = tuple[str, Any]
 
 
-def records_in(file: IO[bytes]) -> Iterator[Found]:
+class Found(NamedTuple):
+    # Where it stands in the file, in words.
+    place: str
+    record: Any
+    # About how many characters it takes.
+    size: int = 0
+
+
+def records_in(file: IO[bytes]) -> Generator[Found, None, None]:
     text = io.TextIOWrapper(file, encoding="utf-8-sig", errors="surrogateescape")  # type: ignore[type-var]
     try:
         yield from _records(text)
@@ -47,7 +53,7 @@ def _records(text: IO[str]) -> Iterator[Found]:
             _require_utf8(line, number)
             reason = str(error).removeprefix("JSON is malformed: ")
             raise InvalidInput(f"line {number}: {values.shown(line)} is not JSON: {reason}.") from None
-        yield from _unwrapped(value, f"line {number}")
+        yield from _unwrapped(value, f"line {number}", len(line))
 
 
 def _documents(text: str, line: int) -> Iterator[Found]:
@@ -67,10 +73,10 @@ def _documents(text: str, line: int) -> Iterator[Found]:
             ) from None
         except (ValueError, RecursionError) as error:
             raise InvalidInput(f"line {line}: this JSON cannot be read: {error}.") from None
-        yield from _unwrapped(value, f"line {line}")
+        yield from _unwrapped(value, f"line {line}", end - start)
 
 
-def _unwrapped(value: Any, place: str) -> Iterator[Found]:
+def _unwrapped(value: Any, place: str, size: int) -> Iterator[Found]:
     if isinstance(value, dict) and "job_id" not in value:
         if value.get("ok") is False:
             raise InvalidInput(
@@ -79,9 +85,9 @@ def _unwrapped(value: Any, place: str) -> Iterator[Found]:
         value = next((value[key] for key in ("records", "jobs", "job") if key in value), value)
     if isinstance(value, list):
         for number, record in enumerate(value, 1):
-            yield f"{place}, record {number}", record
+            yield Found(f"{place}, record {number}", record, size // len(value))
     else:
-        yield place, value
+        yield Found(place, value, size)
 
 
 def _require_size(text: str, line: int) -> None:

@@ -12,9 +12,9 @@ from django.db.models.functions import Coalesce, Length
 from msgspec import Struct
 
 from jobs.engine import sql
+from jobs.engine.statements import given_ids
 from jobs.models import Job
 from jobs.records.columns import Layout
-from jobs.engine.statements import given_ids
 
 
 class Owner(Struct, gc=False):

@@ -1,5 +1,6 @@
 """Checks one record, and turns it into the columns that it settles by itself."""
 
+import re
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
@@ -21,6 +22,7 @@ from search.text import fold
 
 # A record that names neither a handler nor a data source.
 UNKNOWN_HANDLER = "unknown"
+_PLAIN_ID = re.compile("[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 # The key in a record, and its column and check. Keys with no check are derived, or are read together.
 Keys = Mapping[str, tuple[str, Check] | None]
 
@@ -32,6 +34,8 @@ def _keys(checks: Mapping[str, Check | None], **renamed: tuple[str, Check]) -> K
 
 
 def _id(name: str, value: Any) -> str:
+    if type(value) is str and _PLAIN_ID.fullmatch(value):  # Several times quicker, and there are millions.
+        return value.replace("-", "")
     try:
         return UUID(value.strip()).hex
     except (AttributeError, ValueError):
@@ -180,8 +184,10 @@ def job_row(record: Mapping[str, Any], now: datetime, ignored: set[str]) -> Row:
 
 
 def work_item_row(record: Mapping[str, Any], ignored: set[str]) -> Row:
-    """Beside its columns, the row may have `attempt_history`."""
+    """Beside its columns, the row has `exported` and `has_window`, and may have `attempt_history`."""
     row = _ITEM_DEFAULTS | _columns(record, WORK_ITEM, ("work_item_id", "job_id", "state"), ignored)
+    row["exported"] = "suspect" in record
+    row["has_window"] = "query_from" in record or "query_to" in record
     if row.get("parent_id") == row["id"]:
         raise InvalidInput("parent_work_item_id is the work item's own id.")
     if "provider_task_id" in row:

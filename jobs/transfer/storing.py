@@ -18,7 +18,8 @@ from jobs.transfer.owners import Owner, owners
 from jobs.transfer.spool import Batch, Spool
 
 
-def store_jobs(batch: Batch, spool: Spool) -> list[Row]:
+def job_tables(batch: Batch, spool: Spool) -> tuple[list[Row], list[Rows]]:
+    """The jobs that are new, and all that is to be inserted for them."""
     batch = _new(Job, batch)
     unfinished = [(place, row) for place, row in batch if row["stored_state"] in UNFINISHED]
     _require_free_keys(unfinished)
@@ -26,26 +27,25 @@ def store_jobs(batch: Batch, spool: Spool) -> list[Row]:
     rows = [row for _, row in batch]
     texts = [{"job_id": row["id"], "text": text} for row in rows if (text := row.pop("text"))]
     history = [entry for row in rows for entry in row.pop("history", ())]
-    sql.insert(_table(Job, rows), Rows(JobText, texts), _table(History, history))
-    return rows
+    return rows, [_table(Job, rows), Rows(JobText, texts), _table(History, history)]
 
 
-def store_work_items(batch: Batch, spool: Spool) -> int:
+def store_work_items(batch: Batch, spool: Spool) -> tuple[int, Batch]:
+    """Returns how many were stored, and those whose job is not here."""
     batch = _new(WorkItem, batch)
     jobs = owners({row["job_id"] for _, row in batch})
-    rows, unnumbered = [], set()
+    rows, orphans, unsummed = [], [], set()
     for place, row in batch:
         if not (job := jobs.get(row["job_id"])):
-            raise InvalidInput(
-                f"{place}: this work item's job, {UUID(row['job_id'])}, is neither in the file nor in the database."
-            )
+            orphans.append((place, row))
+            continue
         arriving = job.state in UNFINISHED and spool.is_unfinished(row["job_id"])
         unfinished = row["stored_state"] in UNFINISHED
         # Work must not start again for a job that has ended or has its own, nor erased payloads return.
         if (unfinished and not arriving) or job.state == DELETED != row["stored_state"]:
             continue
-        if "execution" not in row:
-            unnumbered.add(job.id)
+        if not row["exported"] or ("parent_id" in row and not job.fanned_out):
+            unsummed.add(job.id)
         _fill_from_job(row, job)
         if unfinished:
             row |= {"execution": job.execution, "stored_state": resuming.item_state(row["stored_state"], job)}
@@ -54,8 +54,8 @@ def store_work_items(batch: Batch, spool: Spool) -> int:
         rows.append(row)
     attempts = [attempt for row in rows for attempt in row.pop("attempt_history", ())]
     sql.insert(_table(WorkItem, rows), _table(Attempt, attempts))
-    _sum_up_executions(unnumbered)
-    return len(rows)
+    _sum_up_executions(unsummed)
+    return len(rows), orphans
 
 
 def _fill_from_job(row: Row, job: Owner) -> None:
@@ -67,14 +67,11 @@ def _fill_from_job(row: Row, job: Owner) -> None:
         earlier = job.schedule_time is not None and row["created"] < job.schedule_time
         row["execution"] = job.execution - earlier
     row["execution"] = min(row["execution"], job.execution)
-    if "query_from" not in row and "query_to" not in row:
+    if not row["has_window"]:
         row |= {"query_from": job.query_from, "query_to": job.query_to}
     if "parent_id" in row:
         own = len(row.get("args", "")) + len(row.get("kwargs", ""))
         row["weight"] = own + (MAX_WEIGHT if job.max_documents else job.query_size)
-    if "parent_id" in row and row["execution"] == job.execution and not job.fanned_out:
-        job.fanned_out = True
-        sql.update(Job, [{"id": job.id, "fanned_out": True}])
 
 
 def _sum_up_executions(ids: Collection[UUID]) -> None:

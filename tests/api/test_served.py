@@ -57,8 +57,8 @@ def test_the_manuals_examples_run_as_written_and_the_page_can_be_browsed(site):
         reply = shell(command, **env)
         assert resembles(json.loads(reply), json.loads(shown)), f"{command}\n{reply}"
 
-    chunked = """echo '{"query": "label:absent"}' | curl -X POST -T - -H "apikey: $KEY" $API/pipelines/jobs/search"""
-    assert json.loads(shell(chunked, **env))["count"] == 0
+    chunked = 'curl -X POST -T - -H "apikey: $KEY" $API/pipelines/jobs/search'
+    assert json.loads(shell(f"""echo '{{"query": "label:absent"}}' | {chunked}""", **env))["count"] == 0
     browse(server.url, env["KEY"])
 
 

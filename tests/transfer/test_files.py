@@ -10,7 +10,7 @@ from django.core.management import CommandError, call_command
 
 from jobs.errors import InvalidInput
 from jobs.models import Job
-from jobs.transfer import files, spool
+from jobs.transfer import files, importing
 from tests.transfer.helpers import as_lines, exported, imported, parsed, wipe
 
 pytestmark = pytest.mark.django_db
@@ -113,7 +113,7 @@ def test_a_variant_loads_as_the_clean_file_does(name, settings):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_bad_line_is_named_and_nothing_is_stored(line, named, monkeypatch):
-    monkeypatch.setattr(spool, "ROWS_PER_BATCH", 1)
+    monkeypatch.setattr(importing, "RECORDS_AT_ONCE", 1)
     with pytest.raises(InvalidInput, match=f"line 4: .*{named}"):
         imported(CLEAN + b"\n" + (line if isinstance(line, bytes) else as_lines([line])))
     assert not Job.objects.exists()

@@ -10,7 +10,7 @@ from jobs.models import Job
 from jobs.registry import Recurring
 from jobs.states import JOB_STATES
 from jobs.testing import run_jobs
-from jobs.transfer import export_lines, exporting, spool
+from jobs.transfer import export_lines, exporting, importing
 from tests.support.sample_jobs import TESTER, job_in
 from tests.transfer.helpers import TABLES, exported, imported, parsed, wipe
 
@@ -52,7 +52,7 @@ def test_export_then_import_gives_every_column_back(varied, monkeypatch):
     assert all(before.values()) and {record["type"] for record in parsed(content)} == {"job", "work_item"}
     wipe()
     ever = counts.lifetime()
-    monkeypatch.setattr(spool, "ROWS_PER_BATCH", 3)
+    monkeypatch.setattr(importing, "RECORDS_AT_ONCE", 3)
     result = imported(content, resume=True)
     assert (result.skipped, result.unknown_keys) == (0, set())
     assert stored_rows() == before and exported() == content
@@ -63,7 +63,8 @@ def test_export_then_import_gives_every_column_back(varied, monkeypatch):
     assert stored_rows() == before
 
 
-def test_the_order_of_the_lines_does_not_matter(varied):
+def test_the_order_of_the_lines_does_not_matter(varied, monkeypatch):
+    monkeypatch.setattr(importing, "RECORDS_AT_ONCE", 5)
     content = exported()
     wipe()
     imported(b"\n".join(reversed(content.splitlines())), resume=True)
