@@ -73,6 +73,7 @@ class Client:
         cursor = ""
         while cursor is not None:
             page = json.loads(self.send(f"/api/jobs?size=1000&sort=created&order=ASC&cursor={cursor}")[1])
+            self.connection.close()  # A server drops a connection that has been idle.
             yield page["records"]
             cursor = page["next"]
 
@@ -90,7 +91,7 @@ def serve(stack, database_url):
 def race(requests, rounds, seconds=3):
     """The median time and the reply of each (client, path, body). The first third only warms up."""
     for client, _, _ in requests:
-        client.connection.close()  # A server drops a connection that has been idle.
+        client.connection.close()
     times, deadline = [], time.monotonic() + seconds
     while len(times) < 3 or (len(times) < rounds and time.monotonic() < deadline):
         results = []

@@ -1,7 +1,7 @@
 """PostgreSQL's indexes for searching.
 
-None is touched by a job with no descriptive text that simply succeeds: they are on the side table,
-which is written once, or they leave out the usual values.
+They are on the side table, which is written once, or they leave out the usual values. So a job with
+no descriptive text that simply succeeds touches only the block index of run times, once.
 """
 
 from typing import Any
@@ -9,8 +9,9 @@ from typing import Any
 from django.core.management import CommandError
 from django.db import DatabaseError, migrations
 
-# Every search reads the entries that wait to be merged into a trigram index, so few may wait (in kB).
-TRIGRAMS = "USING gin ({column} {schema}.gin_trgm_ops) WITH (gin_pending_list_limit = 256)"
+# Every search reads the entries that wait to be merged into a trigram index, and every merge costs the
+# enqueue that makes it. A quarter of this limit (in kB) makes indexing half as slow again.
+TRIGRAMS = "USING gin ({column} {schema}.gin_trgm_ops) WITH (gin_pending_list_limit = 1024)"
 LABEL = (
     r"LOWER(LEFT(NULLIF(NULLIF(SPLIT_PART(SPLIT_PART(text, E'\x01', 2), E'\n', 1), ''), ''), 512) "
     'COLLATE "C")'
@@ -22,12 +23,16 @@ INDEXES = {
     "jobs_job_error_trigrams": ("jobs_job", "error_text", "WHERE error_text IS NOT NULL"),
     "jobs_item_provider_trigrams": ("jobs_workitem", "provider_text", "WHERE provider_text IS NOT NULL"),
     "jobs_job_documents": ("jobs_job", None, "(document_count) WHERE document_count > 0"),
-    "jobs_job_max_documents": ("jobs_job", None, "(max_documents) WHERE max_documents IS NOT NULL"),
     "jobs_job_priority": ("jobs_job", None, "(priority) WHERE priority <> 0"),
     "jobs_job_retried": ("jobs_job", None, "(stored_attempts) WHERE stored_attempts > 1"),
     "jobs_job_query_from": ("jobs_job", None, "(query_from) WHERE query_from IS NOT NULL"),
     "jobs_job_query_to": ("jobs_job", None, "(query_to) WHERE query_to IS NOT NULL"),
-    "jobs_item_documents": ("jobs_workitem", None, "(document_count) WHERE document_count > 0"),
+    "jobs_job_run_times": (
+        "jobs_job",
+        None,
+        "USING brin (finished, stored_started) WITH (pages_per_range = 32, autosummarize = on) "
+        "WHERE finished IS NOT NULL OR stored_started IS NOT NULL",
+    ),
     "jobs_item_failures": ("jobs_workitem", None, "(failure_count) WHERE failure_count > 0"),
     "jobs_item_unusual": (
         "jobs_workitem",

@@ -60,7 +60,7 @@ class Order:
         """The jobs that come before all others, if a partial index holds just those."""
         if self.name == "label":
             return Q(IsNull(self.key, False), search_text__text__isnull=False)
-        if self.name in ("max_documents", "query_from", "query_to"):
+        if self.name in ("query_from", "query_to"):
             return Q(IsNull(self.key, False))
         if self.name == "priority" or (self.name == "document_count" and self.descending):
             return Q((f"{self.name}__{'gt' if self.descending else 'lt'}", 0))
