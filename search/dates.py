@@ -36,7 +36,7 @@ _FLAGS = re.ASCII | re.IGNORECASE | re.VERBOSE
 _WRITTEN = re.compile(
     r"""(?P<day>\d{4}-\d\d-\d\d)
         (?:[T\ ](?P<time>\d\d:\d\d(?P<second>:\d\d(?:[.,](?P<fraction>\d+))?)?))?
-        (?P<zone>Z | [+-]\d\d:[0-5]\d | (?(time)[+-]\d\d(?:[0-5]\d)?|(?!)))?
+        (?:\ ?(?P<zone>Z | [+-]\d\d:[0-5]\d | (?(time)[+-]\d\d(?:[0-5]\d)?|(?!))))?
         (?![\w:])""",
     _FLAGS,
 )

@@ -57,7 +57,7 @@ class Field:
         """The condition, and how the value was read if that is not how it was typed."""
         if isinstance(asked, Range):
             raise BadValue(
-                "Ranges work only on numbers and dates", "Use a wildcard, or put the text in quotes."
+                "This field is text, which takes no range", "Use a wildcard, or put the text in quotes."
             )
         if asked.means_set:
             return self.is_set(), None

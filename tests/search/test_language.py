@@ -34,6 +34,7 @@ from tests.search.rows import NOW, names, store
         ("updated:TODAY", "updated:[2025-03-19T00:00:00Z TO 2025-03-19T23:59:59Z]"),
         ("created:2025-03-01+02:00", "created:[2025-02-28T22:00:00Z TO 2025-03-01T21:59:59Z]"),
         ('created:"2025-03-01 10:05"', "created:[2025-03-01T10:05:00Z TO 2025-03-01T10:05:59Z]"),
+        ("[2025-03-01 10:00 +02:00 TO *]", "created:[2025-03-01T08:00:00Z TO *]"),
         ("created:<=2025-03-01T10:00+01h", "created:[* TO 2025-03-01T11:00:00Z]"),
         ("[eom-1m+1m noon TO eom+1m noon]", "created:[2025-03-31T12:00:00Z TO 2025-04-30T12:00:00Z]"),
     ],
