@@ -1,7 +1,7 @@
 """Times `jobs export` and `jobs import` as real commands, start-up included, and takes their peak memory.
 
-A varied history goes from PostgreSQL to a file, into an empty database of each kind, and out again. The
-files must be the same, byte for byte.
+A varied history goes from PostgreSQL to a file. From there it goes into an empty PostgreSQL database and out,
+then into an empty SQLite one and out. The last two files must be the same, byte for byte.
 """
 
 import argparse
@@ -45,17 +45,20 @@ def main():
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         postgres = stack.enter_context(Postgres(durable=True, shared_buffers="1GB", max_wal_size="4GB"))
         source = options.source or database_with_history(postgres, options.jobs)
-        first, again = folder / "first.jsonl", folder / "again.jsonl"
+        first = folder / "history.jsonl"
         print(f"{'':24} {'records':>11} {'seconds':>8} {'records/s':>10} {'peak MB':>8}")
         report("export from the history", first, *timed(Site(folder, DATABASE_URL=source), ["export"], first))
         for name, url in (("PostgreSQL", postgres.create_database()), ("SQLite", None)):
             site = Site(folder, DATABASE_URL=url)
             site.run("migrate")
+            again = folder / f"{name}.jsonl"
             report(
                 f"import into {name}", first, *timed(site, ["import", first, "--resume"], folder / "reply")
             )
             report(f"export from {name}", again, *timed(site, ["export"], again))
-            assert filecmp.cmp(first, again, shallow=False), f"{name} gave other records back."
+            first = again
+        same = filecmp.cmp(folder / "PostgreSQL.jsonl", folder / "SQLite.jsonl", shallow=False)
+        assert same, "The two databases gave different records back."
 
 
 if __name__ == "__main__":

@@ -12,9 +12,11 @@ from django.template.response import TemplateResponse
 from jobs.models import ApiKey
 
 if TYPE_CHECKING:
-    _Admin, _Form = admin.ModelAdmin[ApiKey], forms.ModelForm[ApiKey]
+    _Admin = admin.ModelAdmin[ApiKey]
+    _Form = forms.ModelForm[ApiKey]
 else:
-    _Admin, _Form = admin.ModelAdmin, forms.ModelForm
+    _Admin = admin.ModelAdmin
+    _Form = forms.ModelForm
 
 
 class NewKeyForm(_Form):

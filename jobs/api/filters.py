@@ -70,6 +70,11 @@ def _states(name: str, value: str) -> list[str] | None:
 
 
 class Filters(FilterSet):
+    def __init__(self, data: dict[str, str]) -> None:
+        # A filter set copies each of its filters and builds a form field for it: only for those in use.
+        self.base_filters: dict[str, Any] = {name: self.base_filters[name] for name in data}
+        super().__init__(data, Job.objects.none())
+
     @classmethod
     def checked(cls, given: QueryDict) -> Self:
         """A mistyped name is refused: ignoring it would list what the caller meant to leave out."""
@@ -82,10 +87,7 @@ class Filters(FilterSet):
             if len(repeats) > 1 and cls.base_filters[name].check is not _states:
                 raise InvalidInput(f"{name} is given {len(repeats)} times; give it once.")
             data[name] = ",".join(repeats)
-        # A filter set copies each of its filters and builds a form field for it: only for those in use.
-        filters = cls.__new__(cls)
-        filters.base_filters = {name: cls.base_filters[name] for name in data}
-        filters.__init__(data, Job.objects.none())
+        filters = cls(data)
         for name, problems in filters.errors.items():
             raise InvalidInput(f"{name}: {problems[0]}")
         return filters

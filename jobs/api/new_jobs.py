@@ -15,6 +15,7 @@ from jobs.errors import InvalidInput
 from jobs.records import JobDetail, written
 from jobs.records.shapes import described
 from jobs.registry import registry
+from jobs.states import SCHEDULED
 
 MAX_JOBS = 10_000
 Name = Annotated[str, described(maxLength=values.MAX_TEXT)]
@@ -78,9 +79,7 @@ def drafts(records: list[msgspec.Raw]) -> list[Draft]:
 
 def draft(record: Any) -> Draft:
     if isinstance(record, dict) and "job_id" in record and "created" in record:
-        unnamed = record.get("job_name") == record["job_id"]
-        record = {key: value for key, value in record.items() if key not in OUTCOME}
-        record |= {"job_name": None} if unnamed else {}
+        record = _copy_of(record)
     with reading.clear_errors():
         job = msgspec.convert(record, NewJob)
     written.require_matching_type(record)
@@ -97,6 +96,16 @@ def draft(record: Any) -> Draft:
     if job.max_attempts:
         drafted.fields = {**drafted.fields, "max_attempts": job.max_attempts}
     return drafted
+
+
+def _copy_of(stored: dict[str, Any]) -> dict[str, Any]:
+    record = {key: value for key, value in stored.items() if key not in OUTCOME}
+    if stored.get("job_name") == stored["job_id"]:
+        record["job_name"] = None
+    # With the original's time it would pass every waiting job, or skip its first tick.
+    if stored.get("state") != SCHEDULED or stored.get("schedule"):
+        record["preferred_start_time"] = None
+    return record
 
 
 def _handler(job: NewJob) -> Handler[..., Any]:

@@ -61,6 +61,8 @@ def run_import(options: Namespace) -> None:
             raise InvalidInput(f"Cannot read {path}: {error.strerror}.") from None
     skipped = f", skipped {imported.skipped} records" if imported.skipped else ""
     output.say(f"imported {imported.jobs} jobs and {imported.work_items} work items{skipped}")
+    if not (imported.jobs or imported.work_items or imported.skipped):
+        output.note("The file has no records.")
     if imported.held:
         output.note(
             f"{imported.held} unfinished jobs are held: `jobs promote` or `jobs enable` lets them run."

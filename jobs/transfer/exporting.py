@@ -8,6 +8,7 @@ from typing import Any
 from uuid import UUID
 
 import msgspec
+from django.core.exceptions import EmptyResultSet
 from django.db import connection, transaction
 from django.db.models import F, QuerySet
 from msgspec import UNSET, Raw, Struct, UnsetType
@@ -106,9 +107,11 @@ def export_lines(
 
 
 def _matching_ids(matches: QuerySet[Job]) -> Iterator[list[UUID]]:
-    # A filter that nothing can match has no SQL of its own; as one side of an OR it needs none.
-    chosen = (matches | Job.objects.extra(where=["1 = 0"])).order_by("id").values_list("id")
-    for rows in _stream(*chosen.query.sql_with_params(), JOBS_AT_ONCE):
+    try:
+        statement, params = matches.order_by("id").values_list("id").query.sql_with_params()
+    except EmptyResultSet:
+        return
+    for rows in _stream(statement, params, JOBS_AT_ONCE):
         yield msgspec.convert([row[0] for row in rows], list[UUID])
 
 
@@ -128,6 +131,7 @@ def _snapshot() -> Iterator[None]:
         with transaction.atomic():
             sql.run("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
             sql.run("SET LOCAL jit = off")
+            sql.run("SET LOCAL cursor_tuple_fraction = 1")  # Each cursor is read to its end.
             yield
     else:
         sql.run("BEGIN DEFERRED")  # Django's own transactions may be set to take the write lock.

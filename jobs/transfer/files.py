@@ -29,7 +29,7 @@ class Found(NamedTuple):
 
 
 def records_in(file: IO[bytes]) -> Generator[Found, None, None]:
-    text = io.TextIOWrapper(file, encoding="utf-8-sig", errors="surrogateescape")  # type: ignore[type-var]
+    text = io.TextIOWrapper(file, encoding="utf-8-sig", errors="surrogateescape")
     try:
         yield from _records(text)
     finally:

@@ -70,6 +70,7 @@ def test_posting_a_stored_record_makes_a_copy(api, sample):
     copy = api.post("jobs", api.get(f"jobs/{first['job_id']}")["job"], 201)["job"]
     assert copy["job_name"] == copy["job_id"] != first["job_id"]
     assert (copy["state"], copy["priority_value"], copy["label"]) == ("ready", 42, "spring")
+    assert copy["preferred_start_time"] == copy["created"]
     assert run_jobs() == 1 and sample.runs == [[1], [1]]
 
 

@@ -44,7 +44,7 @@ def test_prometheus_can_scrape_backlog_waits_outcomes_and_workers(api, client, s
     assert {sample.name for sample in samples} == set(re.findall(r"\bjobs_[a-z_]+", MANUAL)) - {"jobs_key"}
 
 
-def test_the_manuals_receiver_hears_of_a_final_failure(sample, mailoutbox):
+def test_the_manuals_receiver_hears_of_a_final_failure(sample, caplog):
     example = {}
     exec(re.search(r"```python\n(.*?)```", MANUAL, re.S)[1], example)
     try:
@@ -52,5 +52,8 @@ def test_the_manuals_receiver_hears_of_a_final_failure(sample, mailoutbox):
         run_jobs()
     finally:
         job_failed.disconnect(example["report"])
-    [mail] = mailoutbox
-    assert str(job.id) in mail.subject and "TimeoutError" in mail.body
+    [page] = [record.message for record in caplog.records if record.name == "pager"]
+    assert str(job.id) in page and "TimeoutError" in page
+    [failure] = [record for record in caplog.records if record.name == "jobs.worker" and record.exc_info]
+    assert failure.exc_info[0] is TimeoutError
+    assert all(hasattr(failure, name) for name in re.findall(r"`(\w+)`", MANUAL.partition("| Attribute")[2]))
