@@ -51,7 +51,8 @@ def _chart(
 
 
 def _round_up(peak: int) -> int:
-    return next(top for power in count() for step in (2, 4, 6, 10) if (top := step * 10**power) >= peak)
+    tops = (step * 10**power for power in count() for step in (2, 3, 4, 6, 8, 10))
+    return next(top for top in tops if top >= peak and top % 2 == 0)
 
 
 def _bar(index: int, time: str, completed: int, failed: int, top: int) -> dict[str, str]:

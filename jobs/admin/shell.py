@@ -13,17 +13,17 @@ from django.urls import get_script_prefix, resolve, reverse
 from django.utils.module_loading import import_string
 from django.views.decorators.http import require_http_methods
 
-from jobs.admin.sidebar import VIEW
 from jobs.conf import setting
 from jobs.engine import counts
 from jobs.errors import InvalidInput
 from jobs.models import Job
+from jobs.permissions import VIEW
 from jobs.states import FAILED
 
 TABS = {
     "list": "Jobs",
     "failures": "Failures",
-    "queues": "Queues & workers",
+    "queues": "Queues",
     "schedules": "Schedules",
     "lookup": "Inspector",
 }

@@ -6,7 +6,7 @@ from django.contrib import admin
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.urls import URLPattern, path, reverse
 
-VIEW = "jobs.view_job"
+from jobs.permissions import VIEW
 
 
 class ExplorerEntry(admin.ModelAdmin):

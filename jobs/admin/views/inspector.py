@@ -15,9 +15,9 @@ from jobs.engine.actions import ACTIONS
 from jobs.engine.attempts import attempts_of
 from jobs.errors import InvalidInput
 from jobs.models import Attempt, History, Job, WorkItem
+from jobs.permissions import VIEW_PAYLOAD
 from jobs.states import COMPLETED
 
-PAYLOAD = "jobs.view_payload"
 DOCUMENTS = {"args": "Arguments", "kwargs": "Keyword arguments", "query": "Query", "result": "Result"}
 ATTEMPTS_PER_PAGE = 10
 
@@ -35,7 +35,7 @@ def inspector(request: HttpRequest, job_id: UUID) -> HttpResponse:
     if (job := Job.objects.live().filter(id=job_id).first()) is None:
         return _not_a_job(request, job_id)
     item = tree.items_of(job).filter(id=_id_in(request, "item")).first()
-    sees_payload = request.user.has_perm(PAYLOAD)
+    sees_payload = request.user.has_perm(VIEW_PAYLOAD)
     actions = buttons.offered(buttons.permitted(request), job.state, job.schedule is not None)
     pager = Pager.of(request.GET, "attempts", ATTEMPTS_PER_PAGE)
     attempts, attempt_pages = pager.cut(attempts_of(job.id, pager.offset + pager.size + 1, item and item.id))
@@ -65,7 +65,7 @@ def whole_value(request: HttpRequest, job_id: UUID, name: str) -> HttpResponse:
     """A value that the page had to cut, as a file."""
     job = get_object_or_404(Job, id=job_id)
     if name != "query":
-        require(request, PAYLOAD)
+        require(request, VIEW_PAYLOAD)
     if name in ("traceback", "logs"):
         attempt = get_object_or_404(Attempt, job_id=job_id, id=_id_in(request, "attempt"))
         content, filename = masking.text(getattr(attempt, name) or "").encode(), f"{name}.txt"

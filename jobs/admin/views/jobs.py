@@ -47,7 +47,7 @@ def job_list(request: HttpRequest) -> HttpResponse:
         "cards": _cards(everywhere),
         "is_new": not everywhere,
         "toolbar": buttons.rendered(permitted, compact=False) if permitted else "",
-        "paused": [name for name in queues.paused() if filters.queue in ("", name)],
+        "paused": list(queues.paused()),
         "unserved": sum(lane.jobs for lane in health.unserved(filters.queue or None)) if here[READY] else 0,
     }
     return show(request, "jobs", "list", context | found, failed=everywhere[FAILED])

@@ -46,6 +46,7 @@ const live = {
   // Where the person asked to go, until the server has answered.
   wanted: null,
   loadedAt: new Date(),
+  aimedAt: -Infinity,
 
   async refresh() {
     const request = ++this.latest;
@@ -93,17 +94,24 @@ const live = {
     if (!seconds || document.hidden) return;
     // A slow search is repeated less often, so that an open tab cannot keep the database busy.
     const wait = Math.max(seconds * 1000, state === "Live" ? 3 * lastTook : 0);
-    this.timer = setTimeout(() => this.refresh(), wait);
+    this.timer = setTimeout(() => this.refreshWhenStill(), wait);
+  },
+
+  /** Rows must not shift under a pointer that is on its way to one of their buttons. */
+  refreshWhenStill() {
+    if (performance.now() - this.aimedAt > 700) this.refresh();
+    else this.timer = setTimeout(() => this.refreshWhenStill(), 200);
   },
 };
 
 on("click", "#live a[href^='?']", async (link, event) => {
   if (event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
-  const panel = link.rel && link.closest(".panel");
+  const panel = link.rel ? link.closest(".panel") : null;
   await live.go(link.href);
   if (panel?.getBoundingClientRect().top < 0) panel.scrollIntoView();
 });
+on("pointermove", "td.actions, td.tick", () => (live.aimedAt = performance.now()));
 on("click", "#reconnect", () => live.refresh());
 on("change", "#interval", (select) => {
   localStorage.setItem("jobs.refresh", select.value);

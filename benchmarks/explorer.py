@@ -1,0 +1,199 @@
+"""The explorer's pages and bulk retry, beside other admins: `python -m benchmarks.explorer`.
+
+Every request goes over HTTP to `manage.py serve`, with a logged-in session. Requests to the sites alternate,
+so that a machine that drifts slows them alike. Times are medians.
+"""
+
+import argparse
+import json
+import re
+import statistics
+import tempfile
+import time
+from contextlib import ExitStack
+from http.client import HTTPConnection
+from urllib.parse import urlencode
+
+import psycopg
+import redis
+import rq
+
+from benchmarks.history import COMMON, RARE
+from benchmarks.stage import ROOT, database_with_history
+from tests.support.servers import Postgres, Redis
+from tests.support.site import Site
+
+LIST_PAGES = {"list, first queue": "/jobs", "list, all queues": "/jobs?queue="}
+PAGES = LIST_PAGES | {
+    "list, page 40": "/jobs?queue=&page=40",
+    "list, small queue": "/jobs?queue=reports",
+    "list, waiting": "/jobs?queue=&status=waiting",
+    "list, active": "/jobs?queue=&status=active",
+    "list, completed": "/jobs?queue=mailers&status=completed",
+    "list, failed": "/jobs?queue=&status=failed",
+    "search, common word": f"/jobs?q={COMMON}",
+    "search, rare word": f"/jobs?q={RARE}",
+    "search, state and error": "/jobs?q=state:failed+AND+error:timeout+AND+updated:[-1d+TO+now]",
+    "failures": "/jobs/failures",
+    "queues and workers": "/jobs/queues",
+    "schedules": "/jobs/schedules",
+    "inspector": "/jobs/{job}",
+}
+PEER_LIST = "/admin/django_tasks_database/dbtaskresult/"
+PEER_REQUEUE = "/admin/django_rq/dashboard/queues/0/requeue-all/"
+PEER_ROWS = """
+    INSERT INTO django_tasks_database_dbtaskresult (
+        id, status, enqueued_at, started_at, finished_at, args_kwargs, priority, task_path, worker_ids,
+        queue_name, backend_name, run_after, exception_class_path, traceback)
+    SELECT gen_random_uuid(), CASE WHEN n %% 25 = 0 THEN 'FAILED' ELSE 'SUCCESSFUL' END, at, at, at,
+        jsonb_build_object('args', jsonb_build_array(n), 'kwargs', '{}'::jsonb), 0, 'shop.send_receipt', '[]',
+        'default', 'default', '9999-01-01', '', ''
+    FROM generate_series(%s, 1, -1) n, LATERAL (SELECT now() - n * interval '8.64 seconds') moment(at)
+"""
+LOG_IN = """
+from django.contrib.auth.models import User
+from django.test import Client, override_settings
+client = Client()
+with override_settings(AXES_ENABLED=False):
+    client.force_login(User.objects.get(username="admin"))
+print(client.cookies["sessionid"].value)
+"""
+CSRF_TOKEN = "x" * 32
+
+
+class Browser:
+    """A served site, and a session on it."""
+
+    def __init__(self, stack, database_url, **env):
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        site = stack.enter_context(Site(folder, DATABASE_URL=database_url, PYTHONPATH=ROOT, **env))
+        self.database = stack.enter_context(psycopg.connect(database_url, autocommit=True))
+        self.address = site.serve("--no-worker", WEB_CONCURRENCY=1).url.removeprefix("http://")
+        session = site.run("shell", "--no-imports", "-c", LOG_IN).stdout.strip()
+        self.headers = {
+            "Cookie": f"sessionid={session}; csrftoken={CSRF_TOKEN}",
+            "X-CSRFToken": CSRF_TOKEN,
+            "Content-Type": "application/x-www-form-urlencoded",
+        }
+
+    def ask(self, path, form=None, refresh=False, expect=200):
+        """The body of the answer, and the seconds that it took."""
+        connection = HTTPConnection(self.address)
+        headers = self.headers | ({"HX-Request": "true"} if refresh else {})
+        began = time.perf_counter()
+        connection.request("GET" if form is None else "POST", path, form and urlencode(form), headers)
+        response = connection.getresponse()
+        body = response.read().decode()
+        took = time.perf_counter() - began
+        connection.close()
+        assert response.status == expect, f"{path} answered {response.status}"
+        assert 'id="problem"' not in body, f"{path} refused its search"
+        return body, took
+
+    def one(self, statement):
+        return self.database.execute(statement).fetchone()[0]
+
+
+def medians_ms(requests, rounds):
+    """Time each (browser, path, refresh) in turn. The first rounds warm the caches and do not count."""
+    rows = [
+        [site.ask(path, refresh=refresh)[1] for site, path, refresh in requests] for _ in range(rounds + 5)
+    ]
+    return [1000 * statistics.median(column) for column in zip(*rows[5:], strict=True)]
+
+
+def verdict(met):
+    return "met" if met else "MISSED"
+
+
+def compare_lists(large, peer, rounds):
+    for path in LIST_PAGES.values():
+        assert len(re.findall("<tr id=", large.ask(path)[0])) == 25
+    requests = [(peer, PEER_LIST, False), *((large, path, False) for path in LIST_PAGES.values())]
+    theirs, *ours = medians_ms(requests, rounds)
+    print(f"\ndjango-tasks-db's admin list: {theirs:.0f} ms")
+    for name, ms in zip(LIST_PAGES, ours, strict=True):
+        print(f"{name}: {ms:.1f} ms, {theirs / ms:.1f}x as fast (target 10x: {verdict(theirs / ms >= 10)})")
+
+
+def compare_sizes(sites, rounds):
+    sizes = [site.one("SELECT count(*) FROM jobs_job") for site in sites]
+    jobs = [site.one("SELECT id FROM jobs_job WHERE stored_state = 'failed' LIMIT 1") for site in sites]
+    columns = f"{sizes[0]:>11,}{sizes[1]:>11,}{'growth':>8}"
+    print(f"\n{'ms':26}{'whole page':>30}{'refresh':>30}\n{'':26}{columns}{columns}")
+    growths = []
+    for name, path in PAGES.items():
+        pairs = list(zip(sites, jobs, strict=True))
+        requests = [(site, path.format(job=job), refresh) for refresh in (False, True) for site, job in pairs]
+        times = medians_ms(requests, rounds)
+        cells = ""
+        for small, large in (times[:2], times[2:]):
+            growths.append(large / small)
+            cells += f"{small:11.1f}{large:11.1f}{large / small:7.2f}x"
+        print(f"{name:26}{cells}", flush=True)
+    print(f"Worst growth: {max(growths):.2f}x (target 2x at most: {verdict(max(growths) <= 2)})")
+
+
+def retry_all(site):
+    """Select all failed jobs, confirm, and follow the steps to the end, as the page does."""
+    failed = site.one("SELECT count(*) FROM jobs_job WHERE stored_state = 'failed'")
+    body, seconds = site.ask("/jobs/matches/confirm?queue=&status=failed&action=retry")
+    while token := json.loads(body)["token"]:
+        body, took = site.ask("/jobs/matches/step", {"token": token})
+        seconds += took
+    assert site.one("SELECT count(*) FROM jobs_job WHERE stored_state = 'ready'") == failed
+    return failed, seconds
+
+
+def requeue_all(peer, redis_url, count):
+    queue = rq.Queue(connection=redis.Redis.from_url(redis_url))
+    with queue.connection.pipeline() as pipeline:
+        for number in range(count):
+            job = queue.create_job("builtins.int", args=(number,), status=rq.job.JobStatus.FAILED)
+            queue.failed_job_registry.add(job, ttl=3600, pipeline=pipeline)
+            job.save(pipeline=pipeline)
+        pipeline.execute()
+    _, seconds = peer.ask(PEER_REQUEUE, {"confirmed": "yes"}, expect=302)
+    assert queue.count == count
+    return seconds
+
+
+def compare_retries(large, peer, redis_url):
+    count, ours = retry_all(large)
+    theirs = requeue_all(peer, redis_url, count)
+    print(f"\ndjango-rq's requeue all, {count:,} jobs: {theirs:.1f} s, {count / theirs:,.0f} jobs/s")
+    ratio = f"{theirs / ours:.1f}x as fast (target 5x: {verdict(theirs / ours >= 5)})"
+    print(f"retry all matching: {ours:.1f} s, {count / ours:,.0f} jobs/s, {ratio}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--jobs", type=int, default=1_000_000, help="the larger history; the other is a tenth"
+    )
+    parser.add_argument("--rounds", type=int, default=21)
+    parser.add_argument(
+        "--databases",
+        nargs=2,
+        metavar=("SMALL", "LARGE"),
+        help="URLs of databases that benchmarks.history has filled; the failed jobs in LARGE are retried",
+    )
+    options = parser.parse_args()
+    with ExitStack() as stack:
+        postgres = stack.enter_context(Postgres(durable=True, shared_buffers="1GB", max_wal_size="4GB"))
+        redis_url = stack.enter_context(Redis()).url
+        sizes = options.jobs // 10, options.jobs
+        urls = options.databases or [database_with_history(postgres, size) for size in sizes]
+        small, large = (Browser(stack, url) for url in urls)
+        peer_settings = {"DJANGO_SETTINGS_MODULE": "benchmarks.explorer_peers", "REDIS_URL": redis_url}
+        peer = Browser(stack, postgres.create_database(), **peer_settings)
+        peer.database.execute(PEER_ROWS, [large.one("SELECT count(*) FROM jobs_job")])
+        peer.database.execute("VACUUM ANALYZE")
+        peer.database.execute("CHECKPOINT")
+        compare_lists(large, peer, options.rounds)
+        compare_sizes([small, large], options.rounds)
+        compare_retries(large, peer, redis_url)
+
+
+if __name__ == "__main__":
+    main()

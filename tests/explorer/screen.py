@@ -1,0 +1,47 @@
+"""Finding things on the page as a person would."""
+
+
+def row(page, job):
+    return page.locator(f"tr[data-job='{job.id}']")
+
+
+def rows(page):
+    return page.locator("#jobs tbody tr:visible")
+
+
+def button(within, name):
+    return within.get_by_role("button", name=name, exact=True)
+
+
+def link(within, name):
+    return within.get_by_role("link", name=name, exact=True)
+
+
+def tick(page, *jobs):
+    for job in jobs:
+        row(page, job).get_by_role("checkbox").check()
+
+
+def tick_page(page):
+    page.get_by_label("Select all on this page").check()
+
+
+def search_box(page):
+    return page.get_by_role("combobox", name="Search jobs")
+
+
+def search(page, text):
+    search_box(page).fill(text)
+    search_box(page).press("Enter")
+
+
+def next_refresh(page):
+    page.evaluate(
+        "new Promise((done) => explorer.addEventListener('refreshed', () => done(), { once: true }))"
+    )
+
+
+def colour(locator):
+    """Which of red and green stands out in an element's text, if either does."""
+    red, green, _ = locator.evaluate("(e) => getComputedStyle(e).color.match(/\\d+/g).map(Number)")
+    return "red" if red > green + 50 else "green" if green > red + 50 else None
