@@ -11,6 +11,15 @@ FLAGS = {
     **dict.fromkeys(["1", "true", "yes", "on"], True),
     **dict.fromkeys(["0", "false", "no", "off"], False),
 }
+POSTGRES_OPTIONS: dict[str, Any] = {
+    "prepare_threshold": 1,
+    "connect_timeout": 10,
+    # Without these, a server that vanishes in a failover leaves its clients waiting a quarter of an hour.
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 30_000,
+}
 SQLITE_OPTIONS = {
     "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
     # A deferred transaction that reads, then writes, fails at once instead of waiting for its turn.
@@ -76,7 +85,7 @@ def _sqlite(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _postgres(config: dict[str, Any]) -> dict[str, Any]:
-    options = {"prepare_threshold": 1, "connect_timeout": 10, **config.get("OPTIONS", {})}
+    options = POSTGRES_OPTIONS | config.get("OPTIONS", {})
     if str(options["prepare_threshold"]).lower() in ("off", "none"):
         options["prepare_threshold"] = None
     elif not isinstance(options["prepare_threshold"], int):
