@@ -32,6 +32,8 @@ class Fleet:
             "rqworker-pool": ["rqworker-pool", "default", "--num-workers", size],
         }[way]
         env.setdefault("REDIS_URL", None if way == "work" else self.redis_url)
+        if way != "work":  # The checks import every view, which slows each start.
+            command.append("--skip-checks")
         return self.site.start(*command, *options, JOBS_LEASE_SECONDS=lease, **env)
 
     def start(self, *options, size=1, **keywords):

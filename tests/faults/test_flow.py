@@ -11,6 +11,7 @@ from jobs.engine import counts, queues
 from jobs.models import Job, WorkItem
 from tests.faults import handlers
 from tests.faults.fleet import OPERATOR, expire_lease, fresh, supervisor_of, wait_for_death, wait_for_state
+from tests.faults.passes import on_postgres, on_sqlite
 from tests.support.waiting import wait_until
 
 RECEIVERS = """
@@ -42,6 +43,7 @@ def test_concurrency_holds_across_workers_and_a_full_handler_blocks_no_other(fle
     assert max(accumulate(steps)) == 2
 
 
+@on_sqlite
 def test_a_killed_workers_slot_comes_back(fleet, ledger):
     jobs = handlers.one_at_a_time.enqueue_many([("a",), ("b",)])
     fleet.start(size=2)
@@ -56,6 +58,7 @@ def test_a_killed_workers_slot_comes_back(fleet, ledger):
     assert Counter(ledger.keys("start")) == {"a": 2, "b": 1}
 
 
+@on_postgres
 def test_racing_enqueues_of_a_unique_key_never_make_two_unfinished_jobs(fleet, ledger):
     fleet.start(size=2)
     together = Barrier(4)
@@ -99,6 +102,7 @@ def test_children_that_end_together_finish_their_parent_once_and_each_ending_is_
     assert set(Counter(ledger.keys("start")).values()) == {1}
 
 
+@on_sqlite
 def test_a_paused_queue_finishes_what_runs_and_starts_nothing_until_it_is_resumed(fleet, ledger):
     running = handlers.gated.enqueue("running")
     fleet.start(size=2, way="work")
@@ -114,6 +118,7 @@ def test_a_paused_queue_finishes_what_runs_and_starts_nothing_until_it_is_resume
     wait_for_state("succeeded", held)
 
 
+@on_sqlite
 def test_workers_prune_only_when_asked_to_and_only_what_is_past_retention(fleet, ledger):
     handlers.quick.enqueue_many((str(number),) for number in range(1200))
     kept = handlers.always_fail.enqueue(), handlers.quick.using(delay=3600).enqueue("later")

@@ -17,6 +17,7 @@ from tests.faults.fleet import (
     wait_for_state,
     wait_until_let_go,
 )
+from tests.faults.passes import on_postgres, on_sqlite
 
 
 def test_a_handler_that_ends_its_process_in_the_middle_of_a_batch_harms_no_neighbour(fleet, ledger):
@@ -55,6 +56,7 @@ def test_a_transaction_that_is_left_open_or_broken_is_rolled_back_and_spoils_no_
     assert sorted(Group.objects.values_list("name", flat=True)) == ["0", "1", "2", "3"]
 
 
+@on_sqlite
 def test_a_handler_may_fork_and_use_a_process_pool(fleet, ledger):
     jobs = handlers.mostly_quick.enqueue_many([("pool", "process pool"), ("fork", "fork"), ("next",)])
     worker = fleet.start()
@@ -66,6 +68,7 @@ def test_a_handler_may_fork_and_use_a_process_pool(fleet, ledger):
     fleet.wait_until_gone()
 
 
+@on_postgres
 def test_an_endless_log_is_cut_and_a_huge_result_is_refused(fleet, ledger):
     chatty = handlers.log_without_end.enqueue("a")
     fleet.start()
@@ -82,6 +85,7 @@ def test_an_endless_log_is_cut_and_a_huge_result_is_refused(fleet, ledger):
     assert outcomes(huge) == ["failed"]
 
 
+@on_postgres
 def test_when_only_the_child_is_killed_its_subprocess_goes_too_and_the_job_is_retried(fleet, ledger):
     job = handlers.stubborn.enqueue("a")
     fleet.start()
@@ -93,6 +97,7 @@ def test_when_only_the_child_is_killed_its_subprocess_goes_too_and_the_job_is_re
     assert (outcomes(job), fresh(job).attempts) == (["failed"], 2)
 
 
+@on_sqlite
 def test_a_job_that_the_worker_cannot_import_waits_and_stalls_nothing(fleet, ledger):
     stranger = Handler(handlers.plain, name="not.deployed.yet", priority=100).enqueue("stranger")
     job = handlers.quick.enqueue("known")

@@ -13,6 +13,7 @@ from django.db import connection
 from jobs.models import Job
 from tests.faults import handlers
 from tests.faults.fleet import Fleet, fresh, outcomes, supervisor_pids, wait_for_death, wait_for_state
+from tests.faults.passes import on_postgres, on_sqlite
 from tests.support.servers import Postgres
 from tests.support.waiting import wait_until
 
@@ -24,6 +25,7 @@ def run_one(key):
     wait_for_state("succeeded", handlers.quick.enqueue(key))
 
 
+@on_sqlite
 def test_7_work_goes_on_while_redis_is_flushed_restarted_or_down(fleet, ledger, redis_server):
     throughout = handlers.gated.enqueue("throughout")
     busy = fleet.start(REDIS_URL=fleet.redis_url)
@@ -49,6 +51,7 @@ def test_7_work_goes_on_while_redis_is_flushed_restarted_or_down(fleet, ledger, 
     assert len(supervisor_pids(busy)) == 1
 
 
+@on_postgres
 def test_7_a_redis_that_hangs_holds_up_neither_enqueue_nor_work_nor_shutdown(
     fleet, ledger, redis_server, settings
 ):

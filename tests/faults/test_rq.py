@@ -14,10 +14,8 @@ from jobs.models import Job
 from jobs.worker.stopping import ECHO_SECONDS
 from tests.faults import handlers
 from tests.faults.fleet import fresh, supervisor_of, wait_for_state
+from tests.faults.passes import on_postgres, on_sqlite
 from tests.support.waiting import wait_until
-
-# RQ's side of a worker never touches the database, so each test runs in one pass or the other.
-on_sqlite, on_postgres = pytest.mark.sqlite, pytest.mark.postgres
 
 
 @pytest.fixture

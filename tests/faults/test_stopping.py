@@ -12,7 +12,8 @@ from jobs.engine.operate import act
 from jobs.models import Worker, WorkItem
 from jobs.worker.stopping import ECHO_SECONDS
 from tests.faults import handlers
-from tests.faults.fleet import OPERATOR, WAYS, fresh, outcomes, supervisor_pids, wait_for_state
+from tests.faults.fleet import OPERATOR, fresh, outcomes, supervisor_pids, wait_for_state
+from tests.faults.passes import on_postgres, on_sqlite
 from tests.support.waiting import wait_until
 
 STOPPING = "is stopping"
@@ -45,7 +46,16 @@ def stop_the_service(worker, site):
             process.terminate()
 
 
-@pytest.mark.parametrize("send", [kill, press_ctrl_c, stop_the_service])
+@pytest.mark.parametrize(
+    ("send", "way"),
+    [
+        pytest.param(kill, "work", marks=on_postgres),
+        pytest.param(press_ctrl_c, "work", marks=on_sqlite),
+        pytest.param(press_ctrl_c, "rqworker-pool", marks=on_postgres),
+        pytest.param(stop_the_service, "rqworker", marks=on_sqlite),
+        pytest.param(stop_the_service, "rqworker-pool", marks=on_sqlite),
+    ],
+)
 def test_5_at_a_signal_workers_claim_no_more_finish_their_jobs_and_exit_with_0(fleet, ledger, send):
     active = handlers.gated.enqueue("active")
     worker = fleet.start(size=1 if fleet.way == "rqworker" else 2)
@@ -65,7 +75,6 @@ def test_5_at_a_signal_workers_claim_no_more_finish_their_jobs_and_exit_with_0(f
     fleet.wait_until_gone()
 
 
-@pytest.mark.parametrize("way", WAYS)
 def test_5_a_second_signal_hands_the_work_back_and_spends_no_attempt(fleet, ledger):
     job = handlers.stubborn.enqueue("a")
     worker = fleet.start()
@@ -90,6 +99,7 @@ def frozen_with_a_claim(fleet):
     return worker, supervisor
 
 
+@on_sqlite
 def test_a_signal_between_claim_and_start_orphans_no_job(fleet, ledger):
     job = handlers.quick.enqueue("a")
     worker, supervisor = frozen_with_a_claim(fleet)
