@@ -11,13 +11,14 @@ from functools import cached_property
 from typing import Any
 
 from django.db.models import F, Q
+from django.db.models.expressions import RawSQL
 
 from jobs.engine.sql import on_postgres, run
 from jobs.searching.order import Order
 from jobs.searching.statements import Statement, select, standing_alone
 from search.conditions import EVERYTHING, NOTHING, Condition, Where, all_of, conjuncts
 from search.filters import Filters, has_text, needs_text
-from search.sql import Joined
+from search.sql import BOOLEAN, Joined
 
 # Budgets in rows whose text is looked up or that are gathered, for a page of 100.
 SAMPLE, MODEST, LARGE = 400, 10_000, 100_000
@@ -86,12 +87,21 @@ class Finder:
             if len(rows) < self._needed:
                 return None
             last_id = (min if self.order.descending else max)(id for _, id in found)
-            out_of_step = self.order.out_of_step(rows[self._needed - 1][0], last_id)
-            more, complete = self._walk(self._walking(out_of_step), MODEST, 0, self._needed)
-            if not complete:
+            more = self._among(self.order.out_of_step(rows[self._needed - 1][0], last_id))
+            if more is None:
                 return None
             rows = sorted(rows + more, reverse=self.order.descending)
         return rows[self.offset : self._needed]
+
+    def _among(self, few: Statement) -> list[Row] | None:
+        """The first matches among the rows that pass a test, which most often none does."""
+        table = self.filters.model._meta.db_table
+        if not run(
+            f"SELECT 1 FROM {table} WHERE {few.sql} ORDER BY {self.order.field.sort} LIMIT 1", few.params
+        ):
+            return []
+        rows, complete = self._walk(self._walking(Q(RawSQL(*few, BOOLEAN))), MODEST, 0, self._needed)
+        return rows if complete else None
 
     def _on_a_budget(self) -> list[Row]:
         walking = self._walking(self.after)

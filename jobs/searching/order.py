@@ -13,6 +13,7 @@ from django.db.models.lookups import IsNull
 
 from jobs.errors import InvalidInput
 from jobs.searching.fields import Table
+from jobs.searching.statements import Statement
 from search.errors import shown
 from search.fields import Field
 from search.sql import Sql
@@ -66,10 +67,10 @@ class Order:
             return Q((f"{self.name}__{'gt' if self.descending else 'lt'}", 0))
         return None
 
-    def out_of_step(self, key: Any, id: Any) -> Q:
-        """The rows that come no later than `key`, although their ids come later than `id`."""
-        early, late = ("gte", "lt") if self.descending else ("lte", "gt")
-        return Q((f"{self.field.sort}__{early}", _aware(key)), (f"id__{late}", id))
+    def out_of_step(self, key: Any, id: Any) -> Statement:
+        """A test for the jobs that come no later than `key`, although their ids come later than `id`."""
+        early, late = (">=", "<") if self.descending else ("<=", ">")
+        return Statement(f'"{self.field.sort}" {early} %s AND "id" {late} %s', (_aware(key), id))
 
     def cursor(self, id: UUID, key: Any) -> str:
         return base64.urlsafe_b64encode(msgspec.json.encode([self.name, self.descending, key, id])).decode()
