@@ -13,6 +13,7 @@ from msgspec import Raw, Struct
 
 from jobs.engine.statements import compiled
 from jobs.models.work_item import UNDER_LEASE
+from search.sql import uuid_text
 
 R = TypeVar("R", bound=Struct)
 
@@ -37,7 +38,7 @@ def of_job(*names: str) -> dict[str, Any]:
 
 JOB = {
     "job_id": F("id"),
-    "job_name": Coalesce("job_name", Value(""), output_field=TextField()),
+    "job_name": Coalesce("job_name", uuid_text("id"), output_field=TextField()),
     "job_type": Case(When(schedule__isnull=True, then=Value("oneTime")), default=Value("periodic")),
     "priority": Value(""),
     "priority_value": F("priority"),

@@ -66,11 +66,9 @@ def plain(record: Struct) -> dict[str, Any]:
 
 
 def completed(records: list[J]) -> list[J]:
-    """Fill in what is derived from a job's other keys."""
+    """Fill in the word for each job's priority."""
     for record in records:
         record.priority = values.priority_word(record.priority_value)
-        if not record.job_name:
-            record.job_name = str(record.job_id)
     return records
 
 

@@ -23,7 +23,7 @@ from jobs.records.shapes import AttemptRecord, HistoryRecord, JobRecord, WorkIte
 
 JOBS_AT_ONCE = 2_000
 # A row can hold 3 MB of payload, so this is what bounds memory.
-ROWS_AT_ONCE = 12
+ROWS_AT_ONCE = 6
 
 
 class HistoryEntry(HistoryRecord):
