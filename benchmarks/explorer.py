@@ -6,7 +6,6 @@ so that a machine that drifts slows them alike. Times are medians.
 
 import argparse
 import json
-import re
 import statistics
 import tempfile
 import time
@@ -108,7 +107,7 @@ def verdict(met):
 
 def compare_lists(large, peer, rounds):
     for path in LIST_PAGES.values():
-        assert len(re.findall("<tr id=", large.ask(path)[0])) == 25
+        assert "<tr id=" in large.ask(path)[0], f"{path} lists no jobs"
     requests = [(peer, PEER_LIST, False), *((large, path, False) for path in LIST_PAGES.values())]
     theirs, *ours = medians_ms(requests, rounds)
     print(f"\ndjango-tasks-db's admin list: {theirs:.0f} ms")

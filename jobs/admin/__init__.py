@@ -10,9 +10,9 @@ from jobs.models import ApiKey, Job
 
 def register(site: admin.AdminSite) -> None:
     """Put the explorer and the API keys in an admin site's sidebar."""
-    for model, entry in ((Job, ExplorerEntry), (ApiKey, ApiKeyAdmin)):
-        if not site.is_registered(model):
-            site.register(model, entry)
+    if not site.is_registered(Job):
+        site.register(Job, ExplorerEntry)
+        site.register(ApiKey, ApiKeyAdmin)
 
 
 register(admin.site)

@@ -16,7 +16,7 @@ from jobs.engine import sql
 from jobs.engine.actions import Action
 from jobs.engine.operate import Actor, Report, act_on_ids
 from jobs.errors import InvalidInput
-from jobs.models import WorkItem
+from jobs.models import Job, WorkItem
 from jobs.models.fields import DatabaseNow
 from jobs.models.work_item import UNDER_LEASE
 from jobs.states import READY, RUNNING
@@ -33,7 +33,7 @@ def by_state(filters: Filters, now: datetime) -> Counter[tuple[str, bool]]:
         query.require_unambiguous()
     elif filters == Filters():
         raise InvalidInput("Choose a queue or a status, or search, before acting on all matches.")
-    jobs = query.queryset().live("state").annotate(periodic=Q(schedule__isnull=False))
+    jobs = Job.objects.filter(query.q).live("state").annotate(periodic=Q(schedule__isnull=False))
     with searching.time_limit():
         groups = jobs.order_by().values_list("state", "periodic").annotate(Count("id"))
         return Counter({(state, periodic): count for state, periodic, count in groups})

@@ -29,7 +29,7 @@ def handlers(monkeypatch):
 
 @pytest.fixture
 def staff(db):
-    # Flushing SQLite deletes the jobs row by row, and their triggers may count that after the counts are gone.
+    # Flushing SQLite deletes the jobs row by row, which triggers may count after the counts are gone.
     Tally.objects.all().delete()
 
     def make(group):
@@ -68,7 +68,7 @@ def browser():
 
 @pytest.fixture
 def page(browser, live_server, operator, settings):
-    """A logged-in tab. Anything in its console, such as a breach of the site's strict policy, fails the test."""
+    """A logged-in tab. Anything in its console, such as a breach of the strict CSP, fails the test."""
     settings.JOBS_REFRESH_SECONDS = 0.5
     laptop = {"width": 1440, "height": 900}
     context = browser.new_context(base_url=live_server.url, viewport=laptop, reduced_motion="reduce")
