@@ -16,6 +16,7 @@ import rq
 from django.db import Error
 from redis import RedisError
 from rq import worker_registration
+from rq.exceptions import StopRequested
 
 from jobs.engine.schema import require_current_schema
 from jobs.errors import JobsError
@@ -82,7 +83,8 @@ class Worker(rq.Worker):
             if options["burst"]:
                 return True
             sleep(1)
-        with suppress(RedisError):
+        # A signal that comes while RQ is signing off raises StopRequested.
+        with suppress(RedisError, StopRequested):
             if self._companion.is_a_successor:  # RQ refuses a name whose last holder did not sign off.
                 self.connection.delete(self.key)
             super().work(**options)
@@ -116,6 +118,9 @@ class Worker(rq.Worker):
             finally:
                 if self.horse_pid:  # Redis failed while RQ was watching the job, which may yet succeed.
                     self.wait_for_horse()
+
+    def unsubscribe(self) -> None:
+        """RQ's own can wait a minute for its listening thread, which ends with this process anyway."""
 
     def request_force_stop(self, signum: int, frame: Any) -> None:
         """Only the supervisor knows a second signal from the first one passed on."""
