@@ -56,7 +56,7 @@ def instant():
 
 @recorded(concurrency=CONCURRENCY)
 def limited():
-    time.sleep(0.03)
+    time.sleep(0.1)
 
 
 @recorded()

@@ -37,10 +37,11 @@ class Workload:
 
     def add_assortment(self):
         plan = self.plan
+        # First and most urgent, so that every worker competes for their slots.
+        self.add(handlers.limited.using(priority=2), [()] * 8)
         self.add(handlers.honest.using(priority=1), [(plan.uniform(0.3, 1.5),) for _ in range(2)])
         self.add(handlers.honest.using(delay=plan.uniform(0, 3)), [()] * 10)
         self.add(handlers.honest.using(unique_key=str(plan.randrange(3))), [(0.1,)] * 2)
-        self.add(handlers.limited, [()] * 10)
         self.add(handlers.family, [(CHILDREN,)] * 2)
         self.add(handlers.doomed, [()])
         self.add(handlers.honest, [(0.002,)] * 100)
