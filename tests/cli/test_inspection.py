@@ -6,7 +6,6 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from django.core.management import call_command
 from django.db import connection
-from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from jobs.engine.claim import Claimer
@@ -92,9 +91,16 @@ def test_usage_errors_exit_with_2_and_name_the_value(cli, arguments):
 )
 def test_inspection_never_reads_arguments(cli, failed_job, completed_job, arguments):
     failed_job(), completed_job()
-    with CaptureQueriesContext(connection) as queries:
+    statements = []
+
+    def note(execute, sql, *rest):
+        statements.append(sql)
+        return execute(sql, *rest)
+
+    with connection.execute_wrapper(note):
         assert cli(*arguments.split()).out
-    assert not [query for query in queries if re.search(r"\b(kw)?args\b", query["sql"])]
+    assert "jobs_job" in " ".join(statements)
+    assert not re.search(r"\b(kw)?args\b", " ".join(statements))
 
 
 def test_search_lists_matches_and_says_how_it_read_the_query(cli, failed_job, completed_job):
