@@ -1,6 +1,7 @@
 from importlib import import_module
 
 from django.apps import AppConfig
+from django.db.models.signals import post_migrate
 
 
 class JobsConfig(AppConfig):
@@ -9,3 +10,5 @@ class JobsConfig(AppConfig):
 
     def ready(self) -> None:
         import_module("jobs.checks")
+        post_migrate.connect(import_module("jobs.permissions").create_groups, sender=self)
+        post_migrate.connect(import_module("jobs.engine.counts").mend_after_flush, sender=self)

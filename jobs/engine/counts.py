@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from django.db import OperationalError, connection
-from django.db.models import Count, Q, Sum, Value
+from django.db.models import Count, Exists, Q, Sum, Value
 
 from jobs.engine import sql
 from jobs.engine.sql import Rows
@@ -140,6 +140,13 @@ def record_endings(ended: Mapping[tuple[str, str, bool], int], now: datetime) ->
         "failed": sum(ended.values()) - succeeded,
     }
     sql.insert(Rows(Tally, tallies), Rows(Throughput, [minute]))
+
+
+def mend_after_flush(using: str, **_: Any) -> None:
+    """On SQLite `flush` deletes row by row, so the triggers may write to tallies that it has emptied."""
+    is_ours = using == connection.alias and not sql.on_postgres()
+    if is_ours and Tally._meta.db_table in connection.introspection.table_names():
+        Tally.objects.filter(~Exists(Job.objects.all()), state__in=JOB_STATES).delete()
 
 
 def fold() -> None:

@@ -1,6 +1,7 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from django.core.management.sql import emit_post_migrate_signal
 
 from jobs import job
 from jobs.engine import counts
@@ -56,6 +57,16 @@ def test_a_periodic_job_loses_its_old_executions_and_keeps_the_latest(divide, cl
     assert prune() == 0
     clock(in_days(8))
     assert (prune(), [item.execution for item in made.work_items.all()]) == (2, [3])
+
+
+@pytest.mark.sqlite
+@pytest.mark.django_db(transaction=True)
+def test_a_flush_that_empties_the_tallies_first_leaves_no_count(divide):
+    divide.enqueue()
+    Tally.objects.all().delete()
+    Job.objects.all().delete()
+    emit_post_migrate_signal(0, False, "default")
+    assert not counts.stored()
 
 
 def test_folding_keeps_every_count_in_fewer_rows(divide):
