@@ -69,7 +69,8 @@ class ApiKeyAdmin(_Admin):
 
         class Form(NewKeyForm):
             def __init__(self, *args: Any, **options: Any) -> None:
-                super().__init__(*args, **options | {"initial": {"username": request.user.get_username()}})
+                super().__init__(*args, **options)
+                self.initial["username"] = request.user.get_username()
                 self.fields["username"].disabled = not request.user.is_superuser
 
         return super().get_form(request, obj, change, **kwargs | {"form": Form})

@@ -70,9 +70,11 @@ def _states(name: str, value: str) -> list[str] | None:
 
 
 class Filters(FilterSet):
+    base_filters: dict[str, Any]
+
     def __init__(self, data: dict[str, str]) -> None:
         # A filter set copies each of its filters and builds a form field for it: only for those in use.
-        self.base_filters: dict[str, Any] = {name: self.base_filters[name] for name in data}
+        self.base_filters = {name: self.base_filters[name] for name in data}
         super().__init__(data, Job.objects.none())
 
     @classmethod
