@@ -12,12 +12,13 @@ from django.db.models import Count, Q
 from jobs import searching
 from jobs.admin import buttons
 from jobs.admin.filters import Filters
-from jobs.engine import sql
+from jobs.engine import counts, sql
 from jobs.engine.actions import Action
 from jobs.engine.operate import Actor, Report, act_on_ids
 from jobs.errors import InvalidInput
 from jobs.models import Job, WorkItem
 from jobs.models.fields import DatabaseNow
+from jobs.models.job import JobQuerySet
 from jobs.models.work_item import UNDER_LEASE
 from jobs.states import READY, RUNNING
 
@@ -29,14 +30,23 @@ SALT = "jobs.admin.matches"
 def by_state(filters: Filters, now: datetime) -> Counter[tuple[str, bool]]:
     """The matches by state, and by whether they are periodic."""
     query = filters.query(now)
+    jobs = Job.objects.filter(query.q)
     if filters.q:
         query.require_unambiguous()
-    elif filters == Filters():
+        return _counted(jobs)
+    if filters == Filters():
         raise InvalidInput("Choose a queue or a status, or search, before acting on all matches.")
-    jobs = Job.objects.filter(query.q).live("state").annotate(periodic=Q(schedule__isnull=False))
+    # With no search the kept counts know the answer, except which jobs are periodic.
+    found, kept = _counted(jobs.filter(schedule__isnull=False)), counts.totals(filters.queue or None)
+    return found + Counter(
+        {(state, False): kept[state] - found[state, True] for state in filters.states or ()}
+    )
+
+
+def _counted(jobs: JobQuerySet) -> Counter[tuple[str, bool]]:
+    groups = jobs.live("state").annotate(periodic=Q(schedule__isnull=False)).values_list("state", "periodic")
     with searching.time_limit():
-        groups = jobs.order_by().values_list("state", "periodic").annotate(Count("id"))
-        return Counter({(state, periodic): count for state, periodic, count in groups})
+        return Counter({(state, periodic): n for state, periodic, n in groups.annotate(Count("id"))})
 
 
 def action_for(name: str, filters: Filters) -> Action:

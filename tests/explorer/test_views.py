@@ -90,6 +90,13 @@ def test_all_matches_means_those_that_were_confirmed(operator):
     assert shop.states([kept, changed, later]) == ["ready", "failed", "failed"]
 
 
+def test_the_confirmation_counts_only_jobs_that_the_action_fits(operator):
+    shop.delayed(), shop.delayed(), shop.mail.enqueue(), shop.charge.using(schedule="@daily").enqueue()
+    confirmed = confirm(operator, "queue=billing&status=waiting", "discard")
+    assert confirmed["total"] == 2
+    assert finish(operator, confirmed) == "2 discarded, 1 not eligible / failed"
+
+
 def test_failing_all_active_jobs_spares_one_claimed_after_the_confirmation(operator):
     running, waiting = shop.active(), shop.charge.enqueue()
     confirmed = confirm(operator, "status=active", "fail")
