@@ -22,7 +22,7 @@ OPERATOR = Actor("demo", "python")
 def make() -> None:
     chance = random.Random(1)
     # Denser towards now, so that the last hour's chart is as full as the day's.
-    ages = {workload.any_job(chance): 1400 * chance.random() ** 1.6 + 2 for _ in range(450)}
+    ages = {workload.any_job(chance): 1400 * chance.random() ** 1.6 + 2 for _ in range(300)}
     _run_to_the_end()
     with _bad_release():
         burst = {"label": "spring-sale", "tags": ["eu", "release-2.4"]}
