@@ -12,6 +12,7 @@ from contextlib import suppress
 from time import monotonic, sleep
 from typing import Any
 
+import redis
 import rq
 from django.db import Error
 from redis import RedisError
@@ -78,7 +79,7 @@ class Worker(rq.Worker):
 
     def _run_rq(self, options: dict[str, Any]) -> bool:
         """Returns whether RQ's loop ended because it was meant to."""
-        self.log.addFilter(_is_not_a_retry)
+        self.log.addFilter(_is_not_about_an_outage)
         while not self._reach_redis():
             if options["burst"]:
                 return True
@@ -130,6 +131,8 @@ class Worker(rq.Worker):
             self.kill_horse()
 
 
-def _is_not_a_retry(record: logging.LogRecord) -> bool:
-    """RQ logs each try at reconnecting. The supervisor reports the outage, once."""
+def _is_not_about_an_outage(record: logging.LogRecord) -> bool:
+    """RQ logs each try at reconnecting, and each time that it gives up. The supervisor says it once."""
+    if "quitting" in str(record.msg) and record.exc_info:
+        return not isinstance(record.exc_info[1], redis.ConnectionError)
     return "could not connect to Redis" not in str(record.msg)
