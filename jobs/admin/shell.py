@@ -84,7 +84,9 @@ def show(
         "failed_now": failed,
         "address": request.get_full_path(),
     }
-    if not request.headers.get("HX-Request"):
+    if request.headers.get("HX-Request"):
+        status = 200  # A job that is pruned while its page is open must not look like a failed refresh.
+    else:
         shared = _admin_context(request) | shared
         shared["frame"] = "jobs/explorer/page.html"
         shared["refresh"] = f"{refresh:g}"

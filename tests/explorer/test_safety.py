@@ -160,4 +160,9 @@ def test_a_bad_request_is_refused_and_changes_nothing(operator):
     ):
         assert operator.post(f"/jobs/{path}", fields).status_code == 400
     assert (shop.states([job]), queues.paused()) == (["failed"], {})
-    assert "may have been pruned" in operator.get(f"/jobs/{uuid4()}").text
+
+
+def test_a_job_that_is_gone_is_not_found_and_its_open_page_says_so(operator):
+    whole, refresh = (operator.get(f"/jobs/{uuid4()}", headers={"HX-Request": flag}) for flag in ("", "true"))
+    assert (whole.status_code, refresh.status_code) == (404, 200)
+    assert "may have been pruned" in refresh.text
