@@ -138,6 +138,7 @@ def generate(count, now):
             "error": error,
         }
         children = chance.randint(2, 6) if limit and chance.random() < 0.03 else 0
+        job |= {"fanned_out": bool(children), "execution_documents": job["document_count"]}
         child = root | {"parent_id": root["id"], "document_count": 0}
         items = [root, *(child | {"id": _id(chance, started)} for _ in range(children))]
         yield job, items if job["execution"] else []
