@@ -91,7 +91,7 @@ class OpenSearch(Server):
         return reply
 
     def load(self, pages):
-        """Index lists of job records, and merge them into one segment, where it searches best."""
+        """Index lists of job records, and merge them now, so that no merge runs while it is timed."""
         settings = {"number_of_shards": 1, "number_of_replicas": 0, "refresh_interval": -1}
         self.call("PUT", "/jobs", json.dumps({"settings": settings, "mappings": MAPPINGS}))
         for records in pages:
