@@ -18,8 +18,8 @@ import redis
 import rq
 
 from benchmarks.history import COMMON, RARE
-from benchmarks.stage import ROOT, database_with_history
-from tests.support.servers import Postgres, Redis
+from benchmarks.stage import ROOT, benchmark_postgres, database_with_history
+from tests.support.servers import Redis
 from tests.support.site import Site
 
 LIST_PAGES = {"list, first queue": "/jobs", "list, all queues": "/jobs?queue="}
@@ -171,18 +171,12 @@ def main():
         "--jobs", type=int, default=1_000_000, help="the larger history; the other is a tenth"
     )
     parser.add_argument("--rounds", type=int, default=21)
-    parser.add_argument(
-        "--databases",
-        nargs=2,
-        metavar=("SMALL", "LARGE"),
-        help="URLs of databases that benchmarks.history has filled; the failed jobs in LARGE are retried",
-    )
     options = parser.parse_args()
     with ExitStack() as stack:
-        postgres = stack.enter_context(Postgres(durable=True, shared_buffers="1GB", max_wal_size="4GB"))
+        postgres = stack.enter_context(benchmark_postgres())
         redis_url = stack.enter_context(Redis()).url
         sizes = options.jobs // 10, options.jobs
-        urls = options.databases or [database_with_history(postgres, size) for size in sizes]
+        urls = [database_with_history(postgres, size) for size in sizes]
         small, large = (Browser(stack, url) for url in urls)
         peer_settings = {"DJANGO_SETTINGS_MODULE": "benchmarks.explorer_peers", "REDIS_URL": redis_url}
         peer = Browser(stack, postgres.create_database(), **peer_settings)

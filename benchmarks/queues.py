@@ -14,8 +14,8 @@ from collections import defaultdict
 from pathlib import Path
 
 from benchmarks.chart import bar_chart
-from benchmarks.stage import ROOT, database_with_history
-from tests.support.servers import Postgres, Redis
+from benchmarks.stage import ROOT, benchmark_postgres, database_with_history
+from tests.support.servers import Redis
 
 HARNESS = Path(__file__).parent / "peers" / "peer_bench.py"
 # Name, then the harness's arguments. The sizes give each drain several seconds.
@@ -69,7 +69,7 @@ def main():
     parser.add_argument("--chart", type=Path, help="write the drain rates to this SVG file")
     options = parser.parse_args()
     results = defaultdict(list)
-    with Postgres(durable=True) as postgres, Redis() as redis:
+    with benchmark_postgres() as postgres, Redis() as redis:
         history = database_with_history(postgres, options.history, delayed=options.history // 10)
         for number in range(1, options.rounds + 1):
             for name, arguments in RUNS.items():

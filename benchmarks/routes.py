@@ -14,8 +14,7 @@ from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
 from benchmarks.history import COMMON, WORDS
-from benchmarks.stage import database_with_history
-from tests.support.servers import Postgres
+from benchmarks.stage import benchmark_postgres, database_with_history
 from tests.support.site import Site
 
 HANDLERS = "from jobs import job\n\njob(name='posted', queue='posted', api=True)(lambda number=0: None)\n"
@@ -123,14 +122,11 @@ def act_on_many(server):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", type=int, nargs=2, default=(10_000, 1_000_000), metavar=("SMALL", "LARGE"))
-    parser.add_argument("--databases", nargs=2, metavar="URL", help="use and change these histories")
     parser.add_argument("--rounds", type=int, default=30)
     options = parser.parse_args()
     with ExitStack() as stack:
-        urls = options.databases
-        if not urls:
-            postgres = stack.enter_context(Postgres(durable=True, shared_buffers="2GB", max_wal_size="4GB"))
-            urls = [database_with_history(postgres, jobs) for jobs in options.jobs]
+        postgres = stack.enter_context(benchmark_postgres())
+        urls = [database_with_history(postgres, jobs) for jobs in options.jobs]
         servers = [Server(stack, url) for url in urls]
         for step, rounds in (
             (read, options.rounds),

@@ -16,8 +16,7 @@ from urllib.parse import urlsplit
 
 from benchmarks.history import ABSENT, COMMON, MIDDLING, RARE, WORDS
 from benchmarks.opensearch import OpenSearch
-from benchmarks.stage import database_with_history
-from tests.support.servers import Postgres
+from benchmarks.stage import benchmark_postgres, database_with_history
 from tests.support.site import Site
 
 # Each kind of query, and how OpenSearch writes it if differently.
@@ -142,16 +141,13 @@ def go_wide(clients):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", type=int, default=1_000_000, help="in the large history")
-    parser.add_argument("--databases", nargs=2, metavar="URL", help="use these, filled by benchmarks.history")
     parser.add_argument("--opensearch", metavar="FOLDER", help="its conda environment, made if missing")
     parser.add_argument("--rounds", type=int, default=150)
     parser.add_argument("--no-wide", action="store_true", help="leave out sorts, totals and odd queries")
     options = parser.parse_args()
     with ExitStack() as stack:
-        urls = options.databases
-        if not urls:
-            postgres = stack.enter_context(Postgres(durable=True, shared_buffers="2GB", max_wal_size="4GB"))
-            urls = [database_with_history(postgres, jobs) for jobs in (options.jobs // 10, options.jobs)]
+        postgres = stack.enter_context(benchmark_postgres())
+        urls = [database_with_history(postgres, jobs) for jobs in (options.jobs // 10, options.jobs)]
         clients, peer = [serve(stack, url) for url in urls], None
         if options.opensearch:
             opensearch = stack.enter_context(OpenSearch(options.opensearch))

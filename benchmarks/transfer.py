@@ -14,8 +14,7 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from benchmarks.stage import database_with_history
-from tests.support.servers import Postgres
+from benchmarks.stage import benchmark_postgres, database_with_history
 from tests.support.site import Site
 
 
@@ -39,12 +38,11 @@ def report(name, file, seconds, megabytes):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", type=int, default=500_000, help="each has about one work item")
-    parser.add_argument("--source", metavar="URL", help="export this database, filled by benchmarks.history")
     options = parser.parse_args()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        postgres = stack.enter_context(Postgres(durable=True, shared_buffers="1GB", max_wal_size="4GB"))
-        source = options.source or database_with_history(postgres, options.jobs)
+        postgres = stack.enter_context(benchmark_postgres())
+        source = database_with_history(postgres, options.jobs)
         first = folder / "history.jsonl"
         print(f"{'':24} {'records':>11} {'seconds':>8} {'records/s':>10} {'peak MB':>8}")
         report("export from the history", first, *timed(Site(folder, DATABASE_URL=source), ["export"], first))

@@ -13,8 +13,8 @@ import django
 import psutil
 
 from benchmarks.handlers import fan_out, nap, noop
-from benchmarks.stage import ROOT, database_with_history
-from tests.support.servers import Postgres, Redis
+from benchmarks.stage import ROOT, benchmark_postgres, database_with_history
+from tests.support.servers import Redis
 from tests.support.site import Site
 from tests.support.waiting import wait_until
 
@@ -161,7 +161,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--history", type=int, default=1_000_000)
     history = parser.parse_args().history
-    with Postgres(durable=True) as postgres, Redis() as redis, tempfile.TemporaryDirectory() as folder:
+    with benchmark_postgres() as postgres, Redis() as redis, tempfile.TemporaryDirectory() as folder:
         small, large = (database_with_history(postgres, size) for size in (10_000, history))
         env = {"REDIS_URL": redis.url, "JOBS_MODULES": "benchmarks.handlers", "DATABASE_URL": small}
         os.environ.update(env, DJANGO_SETTINGS_MODULE="config.settings", JOBS_DATA_DIR=folder)
