@@ -2,12 +2,10 @@ import shutil
 from urllib.parse import urlsplit
 
 import pytest
-from django.contrib.auth.models import Permission, User
+from django.contrib.auth.models import Group, User
 from django.db import connections
 from playwright.sync_api import expect, sync_playwright
 
-from jobs.models import Tally
-from jobs.permissions import GROUPS
 from jobs.registry import registry
 from tests.explorer import shop
 
@@ -29,13 +27,9 @@ def handlers(monkeypatch):
 
 @pytest.fixture
 def staff(db):
-    # Flushing SQLite deletes the jobs row by row, which triggers may count after the counts are gone.
-    Tally.objects.all().delete()
-
     def make(group):
         user = User.objects.create_user(group.split()[-1], password="pass", is_staff=True)
-        names = [name.removeprefix("jobs.") for name in GROUPS[group]]
-        user.user_permissions.set(Permission.objects.filter(codename__in=names))
+        user.groups.add(Group.objects.get(name=group))
         return user
 
     return make

@@ -2,6 +2,7 @@
 
 import re
 from datetime import timedelta
+from html import unescape
 from uuid import uuid4
 
 import pytest
@@ -141,3 +142,9 @@ def test_each_group_of_failures_retries_its_own_jobs_and_no_others(operator):
 )
 def test_spans_read_as_people_say_them(seconds, text):
     assert wording.span(timedelta(seconds=seconds)) == text
+
+
+def test_a_handlers_name_in_the_search_bar_leads_to_its_jobs(operator):
+    job = shop.delayed()
+    suggestion = re.search(r'Try <a href="(.*?)"', operator.get("/jobs?q=charge").text)[1]
+    assert listed(operator, "/jobs" + unescape(suggestion)) == ids(job)

@@ -7,7 +7,7 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse, JsonResponse, QueryDict
 from django.urls import reverse
 
-from jobs import searching
+from jobs import hints, searching
 from jobs.admin import buttons, rows
 from jobs.admin.filters import STATUSES, Filters
 from jobs.admin.paging import SIZE, Pager
@@ -74,7 +74,9 @@ def count(request: HttpRequest) -> JsonResponse:
 def _results(filters: Filters, pager: Pager, permitted: tuple[str, ...]) -> dict[str, Any]:
     query = filters.query()
     ids = query.page(sort="created", size=SIZE, offset=pager.offset).ids
+    instead = None if ids else hints.other_fields(filters.q)
     return {
+        "instead": instead and {"why": hints.SCOPE, "q": instead, "address": filters.encoded(q=instead)},
         "reading": filters.q and query.reading,
         "all_anded": query.all_anded and filters.encoded(q=query.all_anded),
         "rows": rows.rows(ids, permitted, f"?{filters.encoded()}"),
