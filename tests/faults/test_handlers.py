@@ -53,7 +53,8 @@ def test_a_transaction_that_is_left_open_or_broken_is_rolled_back_and_spoils_no_
         wait_for_state("succeeded", handlers.use_the_database.enqueue(str(number)))
         assert fresh(culprit).error.startswith("TransactionLeftOpen"), trick
 
-    assert sorted(Group.objects.values_list("name", flat=True)) == ["0", "1", "2", "3"]
+    written = Group.objects.exclude(name__startswith="Jobs ").values_list("name", flat=True)
+    assert sorted(written) == ["0", "1", "2", "3"]
 
 
 @on_sqlite
