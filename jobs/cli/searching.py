@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 from uuid import UUID
 
+from jobs import hints
 from jobs.cli import output
 from jobs.cli.commands import Commands, add_limit, add_queue_filter
 from jobs.states import FAILED, SUCCEEDED
@@ -69,6 +70,8 @@ def search(options: Namespace) -> None:
     else:
         columns = ("id", "state", "job", "queue", "label", "updated", "error")
         _print(page.ids, columns, empty="No jobs match.")
+    if not page.ids and (instead := hints.other_fields(options.query)):
+        output.note(f"{hints.SCOPE} Try: {instead}")
     if page.next:
         output.note(
             f"More than {options.limit} jobs match: raise --limit, or use `jobs export` for them all."

@@ -186,3 +186,11 @@ def test_call_command_gets_the_output(db):
     out = io.StringIO()
     call_command("jobs", "status", "--json", stdout=out)
     assert json.loads(out.getvalue())["pending"] == 0
+
+
+@pytest.mark.parametrize("words", ["cli_break", "mail", "refused", "connection refused", "Failed"])
+def test_plain_words_that_find_nothing_suggest_a_query_that_does(cli, failed_job, words):
+    job = failed_job("Connection refused")
+    result = cli("search", words)
+    assert result.out == ""
+    assert cli("search", result.err.partition("Try: ")[2]).rows[0][0] == str(job.id)
