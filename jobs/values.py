@@ -114,7 +114,7 @@ def job_id(value: Any) -> UUID:
 def json_text(name: str, value: Any) -> str:
     """Encode a value that JSON gives back unchanged, except that a tuple becomes a list."""
     try:
-        encoded = msgspec.json.encode(value)
+        encoded = _encode(value)
     except (TypeError, ValueError, RecursionError, msgspec.EncodeError) as error:
         _require_json(name, value)
         raise InvalidInput(f"{name} is not JSON: {error}.") from None
@@ -132,6 +132,18 @@ def json_copy(name: str, value: Any) -> Any:
 def require_size(name: str, size: int) -> None:
     if size > MAX_JSON_BYTES:
         raise InvalidInput(f"{name} takes {size:,} bytes as JSON; the limit is 1 MB.")
+
+
+def _as_builtin(value: Any) -> Any:
+    """msgspec refuses subclasses, such as the SafeString that every template returns."""
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, int | float):
+        return int(value) if isinstance(value, int) else float(value)
+    raise TypeError(f"it holds a {type(value).__name__}")
+
+
+_encode = msgspec.json.Encoder(enc_hook=_as_builtin).encode
 
 
 def _survives(value: Any, encoded: bytes) -> bool:

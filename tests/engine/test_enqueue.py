@@ -4,6 +4,7 @@ from decimal import Decimal
 
 import pytest
 from django.db import transaction
+from django.utils.safestring import SafeString
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -167,3 +168,14 @@ def test_a_unique_key_holds_per_handler_until_the_job_ends(echo):
     assert twin.id != first.id
     with pytest.raises(Refused, match=str(twin.id)):
         act("requeue", first.id, OPERATOR)
+
+
+def test_a_rendered_template_is_text_like_any_other():
+    class Reading(float):
+        pass
+
+    page = SafeString("<p>")
+    made = job(name="render")(lambda *args: page).using(query={page: page}).enqueue(page, Reading(1.5))
+    run_jobs()
+    seen = fresh(made)
+    assert (seen.args, seen.query, seen.result) == (["<p>", 1.5], {"<p>": "<p>"}, "<p>")
