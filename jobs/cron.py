@@ -37,7 +37,16 @@ def timezone(name: str, value: Any) -> str:
 def next_tick(expression: str, zone: str | None, after: datetime) -> datetime:
     # In the hour that clocks repeat, a tick that is later on the wall can be earlier in fact.
     ticks = (tick.astimezone(UTC) for tick in _ticks(expression, zone, after))
-    return next(tick for tick in ticks if tick > after)
+    try:
+        return next(tick for tick in ticks if tick > after)
+    except (StopIteration, OverflowError, ValueError):  # Clocks always skip it, or the calendar ends.
+        raise InvalidInput(
+            f"The schedule {expression!r} never fires in {zone or 'UTC'} after {after:%Y-%m-%d}."
+        ) from None
+
+
+def require_a_tick(expression: str, zone: str) -> None:
+    next_tick(expression, zone, datetime.now(UTC))
 
 
 def latest_tick(expression: str, zone: str | None, now: datetime) -> datetime:

@@ -163,6 +163,7 @@ def recurring(name: str, schedule: str, target: Handler[..., Any], *, timezone: 
         declared = Recurring(
             name, cron.schedule("schedule", schedule), cron.timezone("timezone", timezone), target
         )
+        cron.require_a_tick(declared.schedule, declared.timezone)
         earlier = registry.recurring.get(name, declared)
         if (earlier.schedule, earlier.target.name) != (declared.schedule, target.name):
             raise InvalidInput(f"Another schedule is already named {name!r}.")

@@ -83,8 +83,10 @@ def with_options(fields: Mapping[str, Any], options: Mapping[str, Any]) -> dict[
             merged[name] = checked
     if "delay" in merged and "run_at" in merged:
         raise InvalidInput("Give either delay or run_at, not both.")
-    if "timezone" in merged and "schedule" not in merged:
-        raise InvalidInput("timezone applies to a schedule, and there is none.")
+    if "timezone" in merged:
+        if "schedule" not in merged:
+            raise InvalidInput("timezone applies to a schedule, and there is none.")
+        cron.require_a_tick(merged["schedule"], merged["timezone"])
     if "query_from" in merged and "query_to" in merged and merged["query_from"] > merged["query_to"]:
         raise InvalidInput("query_from is after query_to.")
     return merged
