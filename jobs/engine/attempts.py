@@ -7,6 +7,9 @@ from jobs.models import Attempt, WorkItem
 from jobs.models.work_item import UNDER_LEASE
 from jobs.states import COMPLETED, DELETED
 
+# The items whose latest attempt has no row of its own.
+UNRECORDED = Q(~Exists(Attempt.objects.filter(id=OuterRef("action_id"))), actioned__isnull=False)
+
 
 def attempts_of(job_id: UUID, limit: int = 100, work_item_id: UUID | None = None) -> list[Attempt]:
     """A job's attempts, newest first, including those that only their work items record."""
@@ -14,8 +17,7 @@ def attempts_of(job_id: UUID, limit: int = 100, work_item_id: UUID | None = None
     items = WorkItem.objects.filter(job_id=job_id).defer("args", "kwargs", "result")
     if work_item_id:
         stored, items = stored.filter(work_item_id=work_item_id), items.filter(id=work_item_id)
-    recorded = Exists(Attempt.objects.filter(id=OuterRef("action_id")))
-    completed = items.filter(Q(stored_state__in=(COMPLETED, DELETED), actioned__isnull=False), ~recorded)
+    completed = items.filter(UNRECORDED, stored_state__in=(COMPLETED, DELETED))
     attempts = list(stored.order_by("-started")[:limit])
     attempts += [
         _attempt(item, item.attempts, Attempt.SUCCEEDED, item.actioned, item.finished)

@@ -9,6 +9,7 @@ from uuid import UUID
 from django.db.models import Case, F, Value, When
 
 from jobs.engine import counts, schedules, sql
+from jobs.engine.attempts import UNRECORDED
 from jobs.engine.executions import (
     NO_ERROR,
     LockedJob,
@@ -24,6 +25,7 @@ from jobs.models import Attempt, Job, JobText, WorkItem
 from jobs.models.text import search_text
 from jobs.states import (
     CANCELLED,
+    COMPLETED,
     DELETED,
     DISABLED,
     DISCARDED,
@@ -98,7 +100,10 @@ def delete(jobs: Jobs, now: datetime) -> None:
     ids = sql.among([job.id for job in jobs])
     erased = dict.fromkeys(("args", "kwargs", "result", "error"))
     _set(jobs, now, stored_state=DELETED, query=None, **erased | NO_ERROR)
-    WorkItem.objects.filter(job_id__in=ids).update(stored_state=DELETED, updated=now, **erased)
+    items = WorkItem.objects.filter(job_id__in=ids)
+    # Once an item is deleted, an attempt that only the item records is taken for a success.
+    items.filter(UNRECORDED).exclude(stored_state=COMPLETED).update(actioned=None, action_id=None)
+    items.update(stored_state=DELETED, updated=now, **erased)
     Attempt.objects.filter(job_id__in=ids).update(error=None, traceback=None, logs=None)
     JobText.objects.filter(job_id__in=ids).delete()
     texts = ((job["id"], search_text(job)) for job in Job.objects.filter(id__in=ids).values())
@@ -112,13 +117,16 @@ def disable(jobs: Jobs, now: datetime) -> None:
 def enable(jobs: Jobs, now: datetime) -> None:
     # An import holds the items of an execution that was under way.
     _items(jobs, NOT_READY).update(stored_state=READY, updated=now)
+    not_begun = Job.objects.filter(id__in=sql.among([job.id for job in jobs]), execution=0, recurring=None)
+    starts = dict(not_begun.values_list("id", "preferred_start_time"))
     rows = []
     for job in jobs:
         job.state = SCHEDULED
         if (standing := standing_of(job)).state in (READY, SCHEDULED):
             rows.append(follow(job, standing, now, Counter()))
         else:
-            rows.append({"id": job.id} | await_tick(str(job.schedule), job.timezone, now))
+            after = max(now, starts.get(job.id, now) - timedelta(seconds=1))
+            rows.append({"id": job.id} | await_tick(str(job.schedule), job.timezone, after))
     sql.update(Job, rows, {"updated": now})
 
 

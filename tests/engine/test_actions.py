@@ -3,12 +3,13 @@ from uuid import uuid4
 import pytest
 
 from jobs import job
-from jobs.engine import operate
+from jobs.engine import leases, operate
 from jobs.engine.attempts import attempts_of
 from jobs.engine.operate import act, act_on_ids, act_on_matches
 from jobs.errors import InvalidInput, NotFound, Refused
 from jobs.models import Attempt, Job, JobText, WorkItem
 from jobs.testing import run_jobs
+from jobs.work import Outcome
 from tests.engine.helpers import OPERATOR, claim, fresh
 
 pytestmark = pytest.mark.django_db
@@ -105,3 +106,12 @@ def test_an_action_on_matches_covers_those_at_its_start_and_can_be_repeated(brok
     assert next(repeated).total == 3
     latecomer = broken.enqueue()
     assert (list(repeated)[-1].done, latecomer.state) == (3, "ready")
+
+
+def test_deleting_a_job_does_not_turn_an_interrupted_attempt_into_a_success(broken):
+    made = broken.enqueue()
+    batch = claim()
+    leases.renew(batch, batch.work[0], Outcome("running", 0, 0, id=uuid4()))
+    act("cancel", made.id, OPERATOR)
+    act("delete", made.id, OPERATOR)
+    assert "succeeded" not in [attempt.outcome for attempt in attempts_of(made.id)]

@@ -5,7 +5,7 @@ import pytest
 from jobs import cron, current, job, recurring
 from jobs.engine import schedules
 from jobs.engine.operate import act
-from jobs.errors import Refused
+from jobs.errors import InvalidInput, Refused
 from jobs.models import Job
 from jobs.registry import Recurring
 from jobs.testing import run_jobs
@@ -159,3 +159,23 @@ def test_a_changed_declaration_is_retimed_and_stays_disabled(clock):
     act("disable", stored.id, OPERATOR)
     schedules.declare(Recurring("nightly", "0 5 * * *", "UTC", target))
     assert (stored.state, fresh(stored).schedule, fresh(stored).next_tick) == ("disabled", "0 5 * * *", None)
+
+
+def test_enabling_a_job_does_not_bring_its_start_forward(hourly):
+    act("disable", hourly.id, OPERATOR)
+    act("enable", hourly.id, OPERATOR)
+    assert fresh(hourly).next_tick == at("2091-01-01T01:00")
+
+
+@pytest.mark.parametrize(
+    "timing",
+    [
+        {"schedule": "@yearly", "run_at": at("9999-06-01")},
+        {"schedule": "* 2 * 3 0L", "timezone": "Europe/Paris"},
+        {"schedule": "* 2 * 3 0L", "timezone": "Europe/Paris", "ready": False},
+    ],
+    ids=["past the calendar", "in the hour that clocks skip", "held"],
+)
+def test_a_schedule_with_no_tick_to_come_is_refused(collect, timing):
+    with pytest.raises(InvalidInput, match="never fires"):
+        collect.using(**timing).enqueue()
