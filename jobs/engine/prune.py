@@ -39,10 +39,11 @@ def prune(limit: int = 1_000) -> int:
 
 def _prune_jobs(queue: str, state: str, before: datetime, limit: int) -> int:
     # A job cannot end before it is created, which lets the index bound the search. The lock skips
-    # a job that someone is retrying.
+    # a job that someone is retrying. A cancelled declaration stays, or a worker would store it afresh.
     statement = f"""
         SELECT id FROM jobs_job
         WHERE queue = %s AND stored_state = %s AND created <= %s AND coalesce(finished, updated) <= %s
+            AND (recurring IS NULL OR stored_state = 'deleted')
         ORDER BY created LIMIT %s {sql.for_update(skip_locked=True)}
     """
     ids = [job_id for (job_id,) in sql.select(tuple[UUID], statement, [queue, state, before, before, limit])]
@@ -67,13 +68,16 @@ def _prune_executions(keep_completed: datetime, keep_failed: datetime, limit: in
     expired = executions.filter(
         Q(failures=0, ended__lte=keep_completed) | Q(failures__gt=0, ended__lte=keep_failed)
     )
-    by_job = defaultdict(list)
-    for job_id, execution, *_ in expired[:limit]:
-        by_job[job_id].append(execution)
+    by_job: dict[UUID, dict[int, datetime]] = defaultdict(dict)
+    for job_id, execution, ended, _ in expired[:limit]:
+        by_job[job_id][execution] = ended
     pruned = 0
     for job_id in lock_jobs(by_job, skip_locked=True):
         items = WorkItem.objects.filter(job_id=job_id, execution__in=by_job[job_id])
         Attempt.objects.filter(job_id=job_id, work_item_id__in=items.values("id")).delete()
         items.delete()
+        History.objects.filter(
+            job_id=job_id, interface="worker", at__lte=max(by_job[job_id].values())
+        ).delete()
         pruned += len(by_job[job_id])
     return pruned

@@ -3,8 +3,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from django.core.management.sql import emit_post_migrate_signal
 
-from jobs import job
-from jobs.engine import counts
+from jobs import current, job, recurring
+from jobs.engine import counts, schedules
 from jobs.engine.operate import act
 from jobs.engine.prune import prune
 from jobs.errors import InvalidInput
@@ -57,6 +57,35 @@ def test_a_periodic_job_loses_its_old_executions_and_keeps_the_latest(divide, cl
     assert prune() == 0
     clock(in_days(8))
     assert (prune(), [item.execution for item in made.work_items.all()]) == (2, [3])
+
+
+def test_an_old_execution_takes_its_note_of_max_documents_with_it(clock):
+    @job
+    def collect():
+        current().add_documents(1)
+        current().spawn()
+
+    made = collect.using(schedule="@yearly", max_documents=1).enqueue()
+    for days in (-3, -2, -1):
+        clock(in_days(days))
+        act("promote", made.id, OPERATOR)
+        run_jobs()
+    clock(in_days(8))
+    assert prune() == 2
+    assert sorted(made.history.values_list("action", flat=True)) == ["max_documents", *["promote"] * 3]
+
+
+def test_pruning_does_not_bring_a_cancelled_declaration_back(divide, clock):
+    declared = recurring("nightly", "@daily", divide)
+    schedules.declare(declared)
+    stored = Job.objects.get()
+    act("cancel", stored.id, OPERATOR)
+    clock(in_days(31))
+    prune()
+    schedules.declare(declared)
+    assert stored.state == "cancelled"
+    act("delete", stored.id, OPERATOR)
+    assert prune() == 1
 
 
 @pytest.mark.sqlite
