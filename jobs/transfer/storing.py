@@ -50,7 +50,7 @@ def store_work_items(batch: Batch, spool: Spool) -> tuple[int, Batch]:
         if unfinished:
             row |= {"execution": job.execution, "stored_state": resuming.item_state(row["stored_state"], job)}
         elif job.state in UNFINISHED and not arriving:  # Nor may it sway an execution that is under way.
-            row["execution"] = min(row["execution"], job.execution - 1)
+            row["execution"] = min(row["execution"], max(0, job.execution - 1))
         rows.append(row)
     attempts = [attempt for row in rows for attempt in row.pop("attempt_history", ())]
     sql.insert(_table(WorkItem, rows), _table(Attempt, attempts))
@@ -65,7 +65,7 @@ def _fill_from_job(row: Row, job: Owner) -> None:
     row.setdefault("due", job.preferred_start_time if row["stored_state"] in UNFINISHED else row["created"])
     if "execution" not in row:
         earlier = job.schedule_time is not None and row["created"] < job.schedule_time
-        row["execution"] = job.execution - earlier
+        row["execution"] = max(0, job.execution - earlier)
     row["execution"] = min(row["execution"], job.execution)
     if not row["has_window"]:
         row |= {"query_from": job.query_from, "query_to": job.query_to}

@@ -169,6 +169,20 @@ def test_a_later_file_adds_no_work_to_a_job_that_is_here(sample):
     assert run_jobs() == 4 and job.state == "succeeded"
 
 
+def test_a_held_job_that_was_given_a_later_files_items_can_move_again(sample):
+    job = job_in("notReady", sample)
+    early = exported()
+    act("promote", job.id, TESTER)
+    run_jobs()
+    late = exported()
+    wipe()
+    imported(early)
+    imported(late)
+    assert move(resume=True).work_items == 1
+    act("promote", job.id, TESTER)
+    assert run_jobs() == 1 and job.state == "succeeded"
+
+
 def test_erased_payloads_do_not_come_back(sample):
     job = sample.collect.enqueue()
     run_jobs()
