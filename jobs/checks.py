@@ -73,6 +73,9 @@ def _database() -> Messages:
     if connection.vendor not in ("sqlite", "postgresql"):
         message = f"jobs needs PostgreSQL or SQLite as the default database, not {connection.display_name}."
         yield Error(message, id="jobs.E002")
+    # SQLite stores times as text with no zone, and the engine's own statements write them in UTC.
+    if connection.vendor == "sqlite" and connection.settings_dict["TIME_ZONE"] not in (None, "UTC"):
+        yield Error('On SQLite, jobs needs DATABASES["default"]["TIME_ZONE"] to be unset.', id="jobs.E004")
     if {router.db_for_read(Job), router.db_for_write(Job)} != {DEFAULT_DB_ALIAS}:
         message = "DATABASE_ROUTERS must send the app 'jobs' to the default database, for reading too."
         yield Error(message, id="jobs.E008")

@@ -64,6 +64,12 @@ def test_stock_sqlite_settings_get_advice_before_deployment(monkeypatch):
     assert "IMMEDIATE" in problems(include_deployment_checks=True)["jobs.W004"]
 
 
+@pytest.mark.sqlite
+def test_sqlite_must_keep_its_times_in_utc(monkeypatch):
+    monkeypatch.setitem(connection.settings_dict, "TIME_ZONE", "Europe/Paris")
+    assert "DATABASES" in problems(tags=[checks.QUICK])["jobs.E004"]
+
+
 def test_a_subclass_of_our_worker_will_do(settings):
     settings.RQ = {"WORKER_CLASS": OwnWorker}
     assert problems() == {}
