@@ -1,6 +1,5 @@
 """The jobs and schedules that this process has declared."""
 
-import difflib
 import linecache
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -60,9 +59,8 @@ class Registry:
         self.load()
         if name in self.handlers:
             return self.handlers[name]
-        by_last_part = [known for known in self.handlers if known.endswith(f".{name}")]
-        nearest = by_last_part or difflib.get_close_matches(name[: values.MAX_TEXT], self.handlers, n=1)
-        hint = f"Did you mean {nearest[0]!r}?" if nearest else "`jobs list` shows the registered ones."
+        meant = next((known for known in self.handlers if known.endswith(f".{name}")), name)
+        hint = values.suggestion(meant, self.handlers, "`jobs list` shows the registered ones.")
         raise InvalidInput(f"No job is registered as {values.shown(name)}. {hint}")
 
     def limits(self) -> dict[str, int | None]:
@@ -75,6 +73,9 @@ class Registry:
 
 
 def _import(name: str) -> None:
+    if name.endswith(".py") or "/" in name:
+        module = name.removesuffix(".py").strip("./").replace("/", ".")
+        raise BadDeclaration(f"JOBS_MODULES takes module names, not files: write {module!r} for {name!r}.")
     try:
         import_module(name)
     except ModuleNotFoundError as error:

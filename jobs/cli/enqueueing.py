@@ -9,7 +9,7 @@ import msgspec
 from jobs import values
 from jobs.cli import output
 from jobs.cli.commands import Commands, queue_name
-from jobs.errors import InvalidInput
+from jobs.errors import InvalidInput, NoJobsRegistered
 from jobs.registry import registry
 
 # Room for arguments at their limit, however they are indented.
@@ -49,6 +49,9 @@ def register(commands: Commands) -> None:
 def enqueue(options: Namespace) -> None:
     from jobs.records import written
 
+    registry.load()
+    if not registry.handlers:
+        raise NoJobsRegistered
     handler = registry.get(options.name)
     chosen = {name: value for name in options.job_options if (value := getattr(options, name)) is not None}
     if "run_at" in chosen:

@@ -38,6 +38,13 @@ def clear_errors() -> Iterator[None]:
 def require_database(to_change: bool = False) -> None:
     from jobs.engine.schema import require_current_schema
 
+    # Connecting would make an empty one, and "migrate" is bad advice for a command run in the wrong folder.
+    path = connection.settings_dict["NAME"]
+    if connection.vendor == "sqlite" and connection.connection is None and not os.path.exists(path):
+        raise JobsError(
+            f"There is no database at {path}. Use the folder and environment that your site runs with, "
+            "or run the `migrate` command to start a new database there."
+        )
     require_current_schema()
     if to_change and os.environ.get("DATABASE_URL", "").strip():
         output.note(f"Using {database_name()}.")

@@ -4,6 +4,7 @@ from argparse import Namespace
 
 from jobs.cli import output
 from jobs.cli.commands import Commands, actor, queue_name
+from jobs.registry import registry
 
 
 def register(commands: Commands) -> None:
@@ -16,16 +17,20 @@ def register(commands: Commands) -> None:
         )
 
 
-def pause(options: Namespace) -> None:
-    from jobs.engine import counts, queues
-    from jobs.registry import registry
+def note_if_unused(queue: str | None) -> None:
+    """A misspelt name is as valid as any, and would pass for a queue in which all is well."""
+    from jobs.engine import counts
 
-    registry.load()
+    if queue and queue not in counts.by_queue() and queue not in registry.queues():
+        output.note(f"Note: no job uses the queue {queue} so far.")
+
+
+def pause(options: Namespace) -> None:
+    from jobs.engine import queues
+
+    note_if_unused(options.queue)
     queues.pause(options.queue, actor())
     output.say(f"paused {options.queue}")
-    # A misspelt name would leave the queue that was meant running.
-    if options.queue not in {*registry.queues(), *counts.by_queue()}:
-        output.note(f"Note: no job uses the queue {options.queue} so far.")
 
 
 def resume(options: Namespace) -> None:

@@ -8,6 +8,7 @@ from uuid import UUID
 from jobs import hints
 from jobs.cli import output
 from jobs.cli.commands import Commands, add_limit, add_queue_filter
+from jobs.cli.queues import note_if_unused
 from jobs.states import FAILED, SUCCEEDED
 
 if TYPE_CHECKING:
@@ -81,6 +82,7 @@ def search(options: Namespace) -> None:
 def _newest(state: str, options: Namespace) -> list[UUID]:
     from jobs import searching
 
+    note_if_unused(options.queue)
     return searching.parse_jobs("").narrow(options.queue, [state]).page(size=options.limit).ids
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from jobs import states
 from jobs.cli import output
 from jobs.cli.commands import Commands, add_queue_filter
+from jobs.cli.queues import note_if_unused
 
 COUNTED = ("pending", "running", "completed", "failed", "discarded")
 EPOCH = datetime.fromtimestamp(0, UTC)
@@ -24,6 +25,7 @@ def register(commands: Commands) -> None:
 def status(options: Namespace) -> None:
     from jobs.engine import counts
 
+    note_if_unused(options.queue)
     totals = counts.totals(options.queue)
     figures = {word: sum(totals[state] for state in states.ALIASES.get(word, (word,))) for word in COUNTED}
     report: dict[str, Any] = figures | (_details(options.queue) if options.details else {})
@@ -57,7 +59,7 @@ def _details(queue: str | None) -> dict[str, Any]:
         "workers": [
             {"name": worker.name, "host": worker.host, "pid": worker.pid, "queues": worker.queues}
             for worker in health.live_workers()
-            if queue is None or worker.queues is None or queue in worker.queues
+            if queue is None or worker.serves(queue)
         ],
         "paused": [name for name in sorted(queues.paused()) if queue in (None, name)],
         "unserved": [lane._asdict() for lane in health.unserved(queue)],

@@ -28,6 +28,7 @@ def register(commands: Commands) -> None:
 
 
 def run_export(options: Namespace) -> None:
+    from jobs.engine import queues
     from jobs.transfer import export_lines
 
     matches = searching.parse(options.query).queryset() if options.query.strip() else Job.objects.all()
@@ -43,6 +44,8 @@ def run_export(options: Namespace) -> None:
                 raise
             except OSError as error:
                 raise JobsError(f"The export is incomplete: {error.strerror}.") from None
+    if paused := sorted(queues.paused()):
+        output.note(f"An export does not carry pauses. These queues are paused here: {', '.join(paused)}.")
 
 
 def run_import(options: Namespace) -> None:

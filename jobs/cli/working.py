@@ -5,6 +5,7 @@ from argparse import Namespace
 
 from jobs.cli import guard, output
 from jobs.cli.commands import Commands, add_limit, queue_name, whole_number
+from jobs.cli.queues import note_if_unused
 from jobs.errors import NoJobsRegistered
 from jobs.registry import registry
 
@@ -38,6 +39,8 @@ def work(options: Namespace) -> None:
     if not registry.handlers and not registry.finders:
         raise NoJobsRegistered
     guard.require_database(to_change=True)
+    for queue in options.queue or ():
+        note_if_unused(queue)
     if status := pool.work(options.queue, options.processes, options.burst):
         sys.exit(status)
 

@@ -129,3 +129,10 @@ def test_a_misspelt_queue_does_not_pass_unnoticed(cli):
     assert "no job uses the queue cli_sumz" in cli("pause", "cli_sumz").err
     assert "was not paused" in cli("resume", "cli_sums").err
     assert list(queues.paused()) == ["cli_sumz"]
+
+
+@pytest.mark.django_db(transaction=True)
+def test_an_export_names_the_pauses_that_it_leaves_behind(cli):
+    assert cli("export").err == ""
+    cli("pause", "cli_sums")
+    assert "paused here: cli_sums" in cli("export").err

@@ -194,3 +194,9 @@ def test_plain_words_that_find_nothing_suggest_a_query_that_does(cli, failed_job
     result = cli("search", words)
     assert result.out == ""
     assert cli("search", result.err.partition("Try: ")[2]).rows[0][0] == str(job.id)
+
+
+@pytest.mark.parametrize("command", ["status", "failed", "completed"])
+def test_a_misspelt_queue_does_not_pass_for_an_empty_one(cli, command):
+    assert "no job uses the queue cli_sumz" in cli(command, "--queue", "cli_sumz").err
+    assert cli(command, "--queue", "cli_sums").err == ""

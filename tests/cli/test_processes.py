@@ -50,10 +50,20 @@ def test_work_with_no_jobs_says_so_before_it_asks_for_a_database(empty_site):
 
 
 @pytest.mark.once
-def test_an_unmigrated_database_is_one_line(empty_site):
+def test_a_command_in_the_wrong_folder_names_the_missing_database_and_makes_none(empty_site):
     result = empty_site.run("jobs", "status", check=False)
     assert (result.returncode, result.stderr.count("\n")) == (1, 1)
-    assert "migrate" in result.stderr
+    assert "There is no database at" in result.stderr
+    assert "var/jobs.sqlite3" in result.stderr
+    assert not (empty_site.folder / "var").exists()
+
+
+@pytest.mark.once
+def test_an_unmigrated_database_is_one_line(empty_site):
+    empty_site.run("migrate", "contenttypes")
+    result = empty_site.run("jobs", "status", check=False)
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1)
+    assert "out of date; run the `migrate` command" in result.stderr
 
 
 @pytest.mark.once
@@ -100,3 +110,23 @@ def test_everyday_commands_load_no_heavy_library(site):
     loaded = {line.rpartition("|")[2].strip().partition(".")[0] for line in imports.splitlines()}
     assert "django" in loaded
     assert not loaded & {"luqum", "rest_framework", "rich"}
+
+
+@pytest.mark.once
+def test_a_worker_says_when_no_job_uses_its_queue(site):
+    result = site.run("jobs", "work", "--burst", "--queue", "cli_sumz", JOBS_MODULES="tests.cli.handlers")
+    assert "no job uses the queue cli_sumz" in result.stderr
+
+
+@pytest.mark.once
+def test_enqueue_without_jobs_modules_names_that_setting(site):
+    result = site.run("jobs", "enqueue", "cli_add", check=False, JOBS_MODULES="")
+    assert result.returncode == 1
+    assert "JOBS_MODULES" in result.stderr
+
+
+@pytest.mark.once
+def test_a_file_in_jobs_modules_is_refused_with_its_module_name(empty_site):
+    result = empty_site.run("jobs", "list", check=False, JOBS_MODULES="./shop/jobs.py")
+    assert result.returncode == 1
+    assert "write 'shop.jobs'" in result.stderr
