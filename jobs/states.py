@@ -19,6 +19,8 @@ WAITING: Final = (NOT_READY, SCHEDULED, READY)
 UNFINISHED: Final = (*WAITING, RUNNING, DISABLED)
 ENDED: Final = (SUCCEEDED, FAILED, DISCARDED, CANCELLED)
 JOB_STATES: Final = (*UNFINISHED, *ENDED, DELETED)
+# Cancelled and deleted jobs are found only by search or id.
+LISTED: Final = tuple(state for state in JOB_STATES if state not in (CANCELLED, DELETED))
 WORK_ITEM_STATES: Final = tuple(COMPLETED if state == SUCCEEDED else state for state in JOB_STATES)
 
 # The explorer's and the command line's words.

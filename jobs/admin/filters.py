@@ -8,9 +8,8 @@ from urllib.parse import urlencode
 from django.http import QueryDict
 
 from jobs import searching, values
-from jobs.api.stats import LISTED
 from jobs.errors import InvalidInput
-from jobs.states import ALIASES, DISABLED, DISCARDED, FAILED
+from jobs.states import ALIASES, DISABLED, DISCARDED, FAILED, LISTED
 
 STATUSES: dict[str, tuple[str, ...]] = {
     "all": LISTED,

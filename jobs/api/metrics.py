@@ -7,14 +7,13 @@ from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from jobs.api.stats import known_queues
-from jobs.engine import counts, health
+from jobs.engine import counts, health, queues
 from jobs.states import JOB_STATES, WAITING
 
 
 class JobsCollector(Collector):
     def collect(self) -> Iterator[Metric]:
-        queues, waits, ended = known_queues(), health.oldest_waits(), counts.lifetime_by_queue()
+        known, waits, ended = queues.known(), health.oldest_waits(), counts.lifetime_by_queue()
         workers, unserved = health.live_workers(), health.unserved()
 
         def gauge(name: str, meaning: str, *more_labels: str) -> GaugeMetricFamily:
@@ -30,15 +29,15 @@ class JobsCollector(Collector):
             "jobs_executions", "Executions that ended.", labels=["queue", "outcome"]
         )
         # Zeros are written out, as an alert cannot fire on a series that is absent.
-        for queue, (is_paused, jobs) in queues.items():
+        for queue, pause, jobs in known:
             for state in JOB_STATES:
                 stored.add_metric([queue, state], jobs[state])
             backlog.add_metric([queue], sum(jobs[state] for state in WAITING))
             oldest.add_metric([queue], waits.get(queue, timedelta()).total_seconds())
-            paused.add_metric([queue], is_paused)
-            serving.add_metric([queue], sum(it.queues is None or queue in it.queues for it in workers))
+            paused.add_metric([queue], pause is not None)
+            serving.add_metric([queue], sum(worker.serves(queue) for worker in workers))
             stranded.add_metric([queue], sum(lane.jobs for lane in unserved if lane.queue == queue))
-        for queue in sorted({*queues, *ended}):
+        for queue in sorted({*(each.name for each in known), *ended}):
             completed, failed = ended.get(queue, (0, 0))
             executions.add_metric([queue, "succeeded"], completed)
             executions.add_metric([queue, "failed"], failed)

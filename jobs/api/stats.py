@@ -7,10 +7,6 @@ from msgspec import Meta, Struct
 
 from jobs import states
 from jobs.engine import counts, queues
-from jobs.registry import registry
-
-# Cancelled and deleted jobs are found only by search or id.
-LISTED = tuple(state for state in states.JOB_STATES if state not in (states.CANCELLED, states.DELETED))
 
 
 class Stats(Struct):
@@ -43,7 +39,7 @@ class QueueSummary(Struct):
 def dashboard() -> Stats:
     now, ever = counts.totals(), counts.lifetime()
     return Stats(
-        total=sum(now[state] for state in LISTED),
+        total=sum(now[state] for state in states.LISTED),
         waiting=sum(now[state] for state in states.WAITING),
         active=now[states.RUNNING],
         completed=ever.completed,
@@ -52,15 +48,8 @@ def dashboard() -> Stats:
     )
 
 
-def known_queues() -> dict[str, tuple[bool, Counter[str]]]:
-    """Each queue that is declared, is paused or holds jobs: whether it is paused, and its jobs by state."""
-    stored, paused = counts.by_queue(), queues.paused()
-    names = sorted({*stored, *paused, *registry.queues()})
-    return {name: (name in paused, stored.get(name, Counter())) for name in names}
-
-
 def queue_summaries() -> list[QueueSummary]:
-    return [QueueSummary(name, paused, _counts(jobs)) for name, (paused, jobs) in known_queues().items()]
+    return [QueueSummary(name, bool(paused), _counts(jobs)) for name, paused, jobs in queues.known()]
 
 
 def _counts(jobs: Counter[str]) -> QueueCounts:

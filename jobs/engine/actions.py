@@ -29,6 +29,10 @@ class Action:
     confirm: bool = False
     # True or False if it is only for periodic jobs, or only for the others.
     periodic: bool | None = None
+    # Whether it takes running work away from its worker.
+    stops: bool = False
+    # Whether an ended job comes back, and so needs its unique_key again.
+    revives: bool = False
 
     def allows(self, state: str, periodic: bool) -> bool:
         return state in self.sources and self.periodic in (None, periodic)
@@ -45,12 +49,14 @@ ACTIONS = {
     action.name: action
     for action in (
         Action("promote", "promoted", (SCHEDULED, NOT_READY)),
-        Action("retry", "retried", (FAILED, DISCARDED), periodic=False),
-        Action("move_to_wait", "retried", (RUNNING, FAILED, DISCARDED), periodic=False),
-        Action("requeue", "requeued", (SUCCEEDED,), periodic=False),
-        Action("fail", "failed", (RUNNING,), confirm=True),
+        Action("retry", "retried", (FAILED, DISCARDED), periodic=False, revives=True),
+        Action(
+            "move_to_wait", "retried", (RUNNING, FAILED, DISCARDED), periodic=False, stops=True, revives=True
+        ),
+        Action("requeue", "requeued", (SUCCEEDED,), periodic=False, revives=True),
+        Action("fail", "failed", (RUNNING,), confirm=True, stops=True),
         Action("discard", "discarded", WAITING, periodic=False),
-        Action("cancel", "cancelled", (*UNFINISHED, FAILED, DISCARDED), REMOVE, confirm=True),
+        Action("cancel", "cancelled", (*UNFINISHED, FAILED, DISCARDED), REMOVE, confirm=True, stops=True),
         Action("delete", "deleted", ENDED, REMOVE, confirm=True),
         Action("disable", "disabled", (*WAITING, RUNNING), periodic=True),
         Action("enable", "enabled", (DISABLED,), periodic=True),

@@ -83,12 +83,6 @@ def totals(queue: str | None = None) -> Counter[str]:
     return sum((states for name, states in by_queue().items() if queue in (None, name)), Counter())
 
 
-def names() -> tuple[set[str], set[str]]:
-    """The queues and the handlers that stored jobs have."""
-    keys = stored()
-    return {key[0] for key in keys}, {key[1] for key in keys}
-
-
 def lifetime_by_queue() -> dict[str, Lifetime]:
     """Executions that ever ended here."""
     rows = sql.run(

@@ -24,14 +24,16 @@ from jobs.work import START_WITHIN_SECONDS
 
 JOBS_PER_TRANSACTION = 1_000
 MISSING = "no job has this id"
-STOPS_HANDLERS = ("fail", "cancel", "move_to_wait")
-REVIVES = ("retry", "move_to_wait", "requeue")
 
 
 class Actor(NamedTuple):
     name: str
     # "admin", "api", "command" or "python".
     interface: str
+
+    def signature(self, at: datetime) -> sql.Row:
+        """The columns that record who did something, when, and through which interface."""
+        return {"at": at, "actor": values.storable(self.name, values.MAX_TEXT), "interface": self.interface}
 
 
 @dataclass
@@ -109,9 +111,8 @@ def _apply(
             with sql.atomic() as now:
                 jobs = lock_jobs(ids)
                 states = _current_states(ids)
-                reasons = _refusals(action, jobs, states, shown) | {
-                    id: MISSING for id in ids if id not in jobs
-                }
+                reasons = _refusals(action, jobs, states, shown)
+                reasons |= {id: MISSING for id in ids if id not in jobs}
                 if not dry_run and (eligible := [job for job in jobs.values() if job.id not in reasons]):
                     _perform(action, eligible, states, actor, now)
                 return reasons
@@ -141,7 +142,7 @@ def _refusals(
             reasons[job.id] = action.refusal(state, periodic)
         elif shown.get(job.id, state) != state:
             reasons[job.id] = f"it was {shown[job.id]} and is now {state}"
-        elif job.unique_key and action.name in REVIVES and state in ENDED:
+        elif job.unique_key and action.revives and state in ENDED:
             keyed.append(((job.handler, job.unique_key), job.id))
     holders = {key: twin.id for key, twin in find_twins({key for key, _ in keyed}).items()} if keyed else {}
     for key, job_id in keyed:
@@ -154,21 +155,13 @@ def _perform(
     action: Action, jobs: Sequence[LockedJob], states: Mapping[UUID, str], actor: Actor, now: datetime
 ) -> None:
     # A disabled job's last execution may still be running.
-    if action.name in STOPS_HANDLERS and (
-        running := [j.id for j in jobs if states[j.id] in (RUNNING, DISABLED)]
-    ):
+    running = [job.id for job in jobs if states[job.id] in (RUNNING, DISABLED)]
+    if action.stops and running:
         effects.stop_handlers(running, now)
         # A worker has this long to finish a claim and as long again to start it, or else it looks again.
         # So nothing starts after the reply.
         transaction.on_commit(lambda: time.sleep(2 * START_WITHIN_SECONDS))
     effects.EFFECTS[action.name](jobs, now)
-    entry = {
-        "at": now,
-        "action": action.name,
-        "actor": values.storable(actor.name, 255),
-        "interface": actor.interface,
-    }
-    sql.insert(
-        sql.Rows(History, [{"job_id": job.id, "note": f"was {states[job.id]}"} for job in jobs], entry)
-    )
+    notes = [{"job_id": job.id, "note": f"was {states[job.id]}"} for job in jobs]
+    sql.insert(sql.Rows(History, notes, {"action": action.name} | actor.signature(now)))
     wakeups.wake({job.queue for job in jobs})

@@ -1,18 +1,34 @@
-"""Pausing a queue stops claims from it. Running work and enqueueing go on."""
+"""The queues. Pausing one stops claims from it; running work and enqueueing go on."""
+
+from collections import Counter
+from typing import NamedTuple
 
 from django.utils import timezone
 
 from jobs import values
-from jobs.engine import wakeups
+from jobs.engine import counts, wakeups
 from jobs.engine.operate import Actor
 from jobs.models import PausedQueue
+from jobs.registry import registry
+
+
+class Queue(NamedTuple):
+    name: str
+    paused: PausedQueue | None
+    # By their state at this moment.
+    jobs: Counter[str]
+
+
+def known() -> list[Queue]:
+    """Each queue that is declared, is paused or holds jobs, by name."""
+    stored, pauses = counts.by_queue(), paused()
+    names = sorted({*stored, *pauses, *registry.queues()})
+    return [Queue(name, pauses.get(name), stored.get(name, Counter())) for name in names]
 
 
 def pause(queue: str, actor: Actor) -> None:
-    entry = {"at": timezone.now(), "actor": values.storable(actor.name, 255), "interface": actor.interface}
-    PausedQueue.objects.bulk_create(
-        [PausedQueue(values.queue_name("queue", queue), **entry)], ignore_conflicts=True
-    )
+    entry = PausedQueue(values.queue_name("queue", queue), **actor.signature(timezone.now()))
+    PausedQueue.objects.bulk_create([entry], ignore_conflicts=True)
 
 
 def resume(queue: str) -> None:

@@ -23,5 +23,8 @@ class Worker(models.Model):
     def __str__(self) -> str:
         return self.name
 
+    def serves(self, queue: str) -> bool:
+        return self.queues is None or queue in self.queues
+
     def can_take(self, queue: str, handler: str) -> bool:
-        return handler in self.handlers and (self.queues is None or queue in self.queues)
+        return handler in self.handlers and self.serves(queue)

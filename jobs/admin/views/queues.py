@@ -1,18 +1,17 @@
 """Queues and workers."""
 
-from collections import Counter
+from datetime import timedelta
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse, JsonResponse
 
 from jobs.admin import buttons, chart
 from jobs.admin.shell import require, show
-from jobs.engine import counts, health
+from jobs.engine import health
 from jobs.engine import queues as switches
 from jobs.engine.actions import OPERATE
 from jobs.errors import InvalidInput
 from jobs.models import Worker
-from jobs.registry import registry
 from jobs.states import FAILED, NOT_READY, READY, RUNNING, SCHEDULED, SUCCEEDED
 
 # A worker may hold a batch of a thousand quick jobs.
@@ -20,14 +19,10 @@ WORK_SHOWN = 3
 
 
 def queues(request: HttpRequest) -> HttpResponse:
-    by_queue, paused, waits = counts.by_queue(), switches.paused(), health.oldest_waits()
+    known, waits = switches.known(), health.oldest_waits()
     workers, running = health.live_workers(), health.running_work()
     context = {
-        "queues": [
-            _queue(name, by_queue.get(name, Counter()), workers)
-            | {"paused": paused.get(name), "oldest_wait": waits.get(name)}
-            for name in sorted({*by_queue, *paused, *registry.queues()})
-        ],
+        "queues": [_queue(queue, waits.get(queue.name), workers) for queue in known],
         "workers": [
             {"worker": worker, "work": held[:WORK_SHOWN], "more": max(0, len(held) - WORK_SHOWN)}
             for worker in workers
@@ -37,7 +32,7 @@ def queues(request: HttpRequest) -> HttpResponse:
         "charts": chart.charts(),
         "may_pause": request.user.has_perm(OPERATE),
     }
-    failed = sum(states[FAILED] for states in by_queue.values())
+    failed = sum(queue.jobs[FAILED] for queue in known)
     return show(request, "queues", "queues", context, failed=failed)
 
 
@@ -53,13 +48,16 @@ def switch(request: HttpRequest) -> JsonResponse:
     return JsonResponse({"message": f"Queue {queue} {action}d", "ok": True})
 
 
-def _queue(name: str, states: Counter[str], workers: list[Worker]) -> dict[str, Any]:
+def _queue(queue: switches.Queue, oldest_wait: timedelta | None, workers: list[Worker]) -> dict[str, Any]:
+    name, paused, states = queue
     return {
         "name": name,
+        "paused": paused,
+        "oldest_wait": oldest_wait,
         "backlog": states[READY],
         "later": states[SCHEDULED] + states[NOT_READY],
         "active": states[RUNNING],
         "completed": states[SUCCEEDED],
         "failed": states[FAILED],
-        "workers": sum(worker.queues is None or name in worker.queues for worker in workers),
+        "workers": sum(worker.serves(name) for worker in workers),
     }

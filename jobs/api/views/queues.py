@@ -17,7 +17,7 @@ from jobs.errors import InvalidInput, NotFound
 from jobs.models import Job
 from jobs.permissions import VIEW
 from jobs.records.shapes import described
-from jobs.states import FAILED, SUCCEEDED
+from jobs.states import FAILED, LISTED, SUCCEEDED
 
 Id = Annotated[str, described(format="uuid")]
 
@@ -43,7 +43,7 @@ class Summary(Endpoint):
 class QueueJobs(Endpoint):
     @operation("listQueueJobs", "A queue's jobs, newest first", VIEW, filters=QueueFilters, reply=ManyJobs)
     def get(self, request: Request, queue: str, filters: QueueFilters) -> Ok:
-        page = _jobs_in(queue, filters["states"] or stats.LISTED).page(
+        page = _jobs_in(queue, filters["states"] or LISTED).page(
             sort="created", size=filters["limit"], offset=filters["offset"]
         )
         return ManyJobs(records.jobs(page.ids), ok=True)
