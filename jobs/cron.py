@@ -55,6 +55,10 @@ def latest_tick(expression: str, zone: str | None, now: datetime) -> datetime:
     return next(tick for tick in (tick.astimezone(UTC) for tick in ticks) if tick <= now)
 
 
+def in_words(expression: str) -> str:
+    return _ticks(expression, None, datetime.now(UTC)).explain()
+
+
 def _ticks(expression: str, zone: str | None, start: datetime, reverse: bool = False) -> CronSim:
     local = start.astimezone(ZoneInfo(zone or "UTC"))
     return CronSim(SHORTHANDS.get(expression.lower(), expression), local, reverse=reverse)

@@ -9,7 +9,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, Unpack, overload
 
 from jobs import cron, values
-from jobs.drafts import Call, Draft, Options, with_options
+from jobs.drafts import TIMING, Call, Draft, Options, with_options
 from jobs.errors import InvalidInput
 from jobs.registry import Recurring, bad_declaration, registry
 
@@ -42,7 +42,7 @@ class Handler(Generic[P, R]):
         self.name = values.text("name", _dotted_path(function) if name is None else name)
         if not self.name.strip():
             raise InvalidInput("name must not be blank.")
-        self.max_attempts = values.integer("max_attempts", max_attempts, 1, 1_000_000)
+        self.max_attempts = values.integer("max_attempts", max_attempts, 1, values.MAX_ATTEMPTS)
         self.backoff = values.seconds("backoff", backoff)
         self.timeout = None if timeout is None else values.seconds("timeout", timeout)
         if self.timeout == 0:
@@ -156,8 +156,8 @@ def recurring(name: str, schedule: str, target: Handler[..., Any], *, timezone: 
                 f"The target must be a function declared with @job, not {values.shown(target)}."
             )
         target.encode((), {})
-        if timing := {"delay", "run_at", "ready", "schedule", "unique_key"} & target.fields.keys():
-            raise InvalidInput(f"The target of a schedule cannot have {timing.pop()}.")
+        if timing := [option for option in TIMING if option in target.fields]:
+            raise InvalidInput(f"The target of a schedule cannot have {timing[0]}.")
         if not values.text("name", name).strip():
             raise InvalidInput("name must not be blank.")
         declared = Recurring(

@@ -1,6 +1,5 @@
 """A job as its caller describes it: checked, and not yet stored."""
 
-import difflib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -62,6 +61,8 @@ CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "start_time_offset": values.signed_integer,
     "max_documents": values.integer,
 }
+# The options that decide when, or whether, a job runs. For a recurring declaration its schedule does.
+TIMING = ("delay", "run_at", "ready", "schedule", "timezone", "unique_key")
 
 
 @dataclass(slots=True)
@@ -76,8 +77,7 @@ def with_options(fields: Mapping[str, Any], options: Mapping[str, Any]) -> dict[
     merged = dict(fields)
     for name, value in options.items():
         if name not in CHECKS:
-            nearest = difflib.get_close_matches(name, CHECKS, n=1)
-            hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Use one of: {', '.join(CHECKS)}."
+            hint = values.suggestion(name, CHECKS, f"Use one of: {', '.join(CHECKS)}.")
             raise InvalidInput(f"{values.shown(name)} is not an option. {hint}")
         if value is not None and (checked := CHECKS[name](name, value)) is not None:
             merged[name] = checked

@@ -1,7 +1,9 @@
 """Checks for the values that people hand us. Each error names the value."""
 
+import difflib
 import math
 import re
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Any
 from uuid import UUID
@@ -15,6 +17,7 @@ MAX_JSON_DEPTH = 100
 MAX_TEXT = 255
 MAX_TAGS = 50
 MAX_CHILDREN = 100_000
+MAX_ATTEMPTS = 1_000_000
 # Sums of these stay inside 64 bits, and each is exact in JavaScript.
 MAX_NUMBER = 2**53 - 1
 MAX_SECONDS = 100 * 365 * 86400
@@ -26,6 +29,12 @@ UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 def shown(value: object) -> str:
     text = repr(value)
     return text if len(text) <= 60 else text[:57] + "..."
+
+
+def suggestion(mistyped: str, known: Iterable[str], otherwise: str = "") -> str:
+    """A sentence that offers the nearest known name, if any is near."""
+    nearest = difflib.get_close_matches(mistyped[:MAX_TEXT], known, n=1)
+    return f"Did you mean {nearest[0]!r}?" if nearest else otherwise
 
 
 def text(name: str, value: Any) -> str:

@@ -1,6 +1,5 @@
 """The query strings of the lists. Each filter is a term of the search language, so both mean the same."""
 
-import difflib
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -12,6 +11,7 @@ from jobs import searching, states, values
 from jobs.errors import InvalidInput
 from jobs.models import Job
 from jobs.records import written
+from jobs.records.shapes import JOB_TYPES
 from jobs.searching import Query
 
 MAX_SIZE, MAX_FROM = 1_000, 100_000
@@ -83,8 +83,7 @@ class Filters(FilterSet):
         data = {}
         for name, repeats in given.lists():
             if name not in cls.base_filters:
-                nearest = difflib.get_close_matches(name[:50], cls.base_filters, n=1)
-                hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Use: {', '.join(cls.base_filters)}."
+                hint = values.suggestion(name, cls.base_filters, f"Use: {', '.join(cls.base_filters)}.")
                 raise InvalidInput(f"{values.shown(name)} is not a parameter. {hint}")
             if len(repeats) > 1 and cls.base_filters[name].check is not _states:
                 raise InvalidInput(f"{name} is given {len(repeats)} times; give it once.")
@@ -115,7 +114,7 @@ class ListFilters(Filters):
     tag = _equal("tags", "One whole tag.")
     job_id = _id("job_id", "The job's id.")
     job_name = _equal("job_name")
-    job_type = _equal("job_type", "oneTime or periodic.", written.job_type, enum=["oneTime", "periodic"])
+    job_type = _equal("job_type", "oneTime or periodic.", written.job_type, enum=list(JOB_TYPES))
     data_source = _equal("data_source")
     organization_id = _equal("organization_id")
     pipeline_id = _equal("pipeline_id")

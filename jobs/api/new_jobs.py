@@ -1,6 +1,5 @@
 """A job as a REST client describes it, and how that becomes a draft."""
 
-import difflib
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -13,7 +12,7 @@ from jobs.declarations import Handler
 from jobs.drafts import CHECKS, Draft
 from jobs.errors import InvalidInput
 from jobs.records import JobDetail, written
-from jobs.records.shapes import described
+from jobs.records.shapes import JOB_TYPES, described
 from jobs.registry import registry
 from jobs.states import SCHEDULED
 
@@ -36,11 +35,11 @@ class NewJob(Struct, forbid_unknown_fields=True, gc=False):
     ready: Annotated[bool, Meta(description="False holds the job until it is promoted.")] | None = None
     priority: Annotated[int | str, Meta(description="high, normal, low, or from -100 to 100.")] | None = None
     priority_value: int | None = None
-    max_attempts: Annotated[int, Meta(ge=1, le=1_000_000)] | None = None
+    max_attempts: Annotated[int, Meta(ge=1, le=values.MAX_ATTEMPTS)] | None = None
     queue: Name | None = None
     unique_key: Name | None = None
     type: Literal["job"] | None = None
-    job_type: Annotated[str, described(enum=["oneTime", "periodic"])] | None = None
+    job_type: Annotated[str, described(enum=list(JOB_TYPES))] | None = None
     schedule: Annotated[Name, Meta(description="A cron expression, which makes the job periodic.")] | None = (
         None
     )
@@ -114,9 +113,8 @@ def _handler(job: NewJob) -> Handler[..., Any]:
     registry.load()
     if (handler := registry.handlers.get(name)) is None:
         offered = [known.name for known in registry.handlers.values() if known.api]
-        nearest = difflib.get_close_matches(name[: values.MAX_TEXT], offered, n=1)
-        hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
-        raise InvalidInput(f"No job is registered as {values.shown(name)}.{hint}")
+        hint = values.suggestion(name, offered)
+        raise InvalidInput(f"No job is registered as {values.shown(name)}. {hint}".rstrip())
     if not handler.api:
         raise PermissionDenied(f"{name!r} is not open to REST clients; declare it with @job(api=True).")
     return handler

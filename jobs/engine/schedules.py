@@ -8,7 +8,7 @@ from uuid import UUID, uuid5
 from django.db.models import Q
 
 from jobs import cron
-from jobs.drafts import CHECKS, Draft
+from jobs.drafts import CHECKS, TIMING, Draft
 from jobs.engine import sql, wakeups
 from jobs.engine.enqueue import enqueue
 from jobs.engine.executions import await_tick, lock_jobs, open_executions
@@ -21,15 +21,7 @@ ITEMS_PER_ROUND = 2_000
 TICKS_PER_ROUND = 500
 RECURRING_IDS = UUID("6f0b1f0e-6a52-4a6b-9d0c-5b6f3f1f7c21")
 # What a recurring declaration passes on to each job that it enqueues.
-TARGET_FIELDS = (
-    "handler",
-    "max_attempts",
-    *(
-        name
-        for name in CHECKS
-        if name not in ("delay", "run_at", "ready", "schedule", "timezone", "unique_key")
-    ),
-)
+TARGET_FIELDS = ("handler", "max_attempts", *(name for name in CHECKS if name not in TIMING))
 
 
 def release_due(early: bool = False) -> int:

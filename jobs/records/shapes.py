@@ -8,6 +8,8 @@ from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
 from jobs.states import JOB_STATES, WORK_ITEM_STATES
 
+JOB_TYPES = ("oneTime", "periodic")
+
 
 def described(**schema: Any) -> Meta:
     """What the OpenAPI schema should say of a value, beyond its type."""
@@ -26,7 +28,7 @@ class JobRecord(Struct, tag_field="type", tag="job", gc=False):
     state: Annotated[str, described(enum=list(JOB_STATES))]
     job_name: str
     data_source: str | None
-    job_type: Annotated[str, described(enum=["oneTime", "periodic"])]
+    job_type: Annotated[str, described(enum=list(JOB_TYPES))]
     priority: Annotated[str, described(enum=["high", "normal", "low"])]
     label: str | None
     preferred_start_time: datetime

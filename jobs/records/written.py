@@ -8,6 +8,7 @@ from typing import Any
 
 from jobs import values
 from jobs.errors import InvalidInput
+from jobs.records.shapes import JOB_TYPES
 
 Check = Callable[[str, Any], Any]
 
@@ -54,7 +55,7 @@ def one_of(words: Iterable[str], **synonyms: str) -> Callable[[str, Any], str]:
     return check
 
 
-job_type = one_of(["oneTime", "periodic"])
+job_type = one_of(JOB_TYPES)
 
 
 def require_matching_type(record: Mapping[str, Any]) -> None:

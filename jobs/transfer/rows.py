@@ -107,7 +107,7 @@ JOB = _keys(
         "document_count execution_documents max_documents": whole_number(),
         "query_start_offset start_time_offset": whole_number(-values.MAX_NUMBER),
         "execution": _counter,
-        "max_attempts": whole_number(1, 1_000_000),
+        "max_attempts": whole_number(1, values.MAX_ATTEMPTS),
         "fanned_out": values.boolean,
         "queue": values.queue_name,
         "schedule": cron.schedule,

@@ -2,9 +2,7 @@
 
 from typing import Any
 
-from cronsim import CronSim
 from django.http import HttpRequest, HttpResponse
-from django.utils import timezone
 
 from jobs import cron
 from jobs.admin import buttons, excerpts, wording
@@ -28,10 +26,9 @@ def schedules(request: HttpRequest) -> HttpResponse:
 
 
 def _row(job: Job, permitted: tuple[str, ...], declared: set[str]) -> dict[str, Any]:
-    expression = str(job.schedule)
     return {
         "job": job,
-        "explained": CronSim(cron.SHORTHANDS.get(expression.lower(), expression), timezone.now()).explain(),
+        "explained": cron.in_words(str(job.schedule)),
         "error": job.error and excerpts.first_line(job.error),
         "duration": None if job.recurring else wording.duration(job.started, job.finished),
         "undeclared": job.recurring and job.recurring not in declared,
