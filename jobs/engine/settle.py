@@ -27,6 +27,7 @@ from search.text import fold
 # Work with no outcome was never started, and goes back as it was.
 Report = tuple[Work, Outcome | None]
 LET_GO: Row = {"lease": None, "lease_until": None}
+_COMPLETED = Standing(COMPLETED)
 
 
 def settle(batch: Batch, reports: Sequence[Report], expired: bool = False) -> dict[UUID, bool]:
@@ -232,6 +233,3 @@ def reported_columns(progress: tuple[int, int | None] | None, provider_task_id: 
         "provider_task_id": provider_task_id,
         "provider_text": provider_task_id and fold(provider_task_id),
     }
-
-
-_COMPLETED = Standing(COMPLETED)

@@ -31,7 +31,7 @@ DETAILS = {
 
 def jobs(ids: Sequence[UUID]) -> list[JobRecord]:
     """These jobs in the order given, without any that has vanished."""
-    found = {record.job_id.int: record for record in completed(fetch(JOBS, Job, ids))}
+    found = {record.job_id.int: record for record in with_priority_words(fetch(JOBS, Job, ids))}
     return [found[id.int] for id in ids if id.int in found]
 
 
@@ -43,7 +43,7 @@ def work_items(ids: Sequence[UUID]) -> list[WorkItemRecord]:
 def detail(job_id: UUID | str, payloads: bool) -> JobDetail:
     """One job with its latest attempts and history. `payloads` adds what needs that permission."""
     job_id = values.job_id(job_id)
-    if not (found := completed(fetch(DETAILS[payloads], Job, [job_id]))):
+    if not (found := with_priority_words(fetch(DETAILS[payloads], Job, [job_id]))):
         raise NotFound(f"No job has the id {job_id}.")
     [job] = found
     job.attempt_history = [
@@ -65,8 +65,7 @@ def plain(record: Struct) -> dict[str, Any]:
     return msgspec.json.decode(msgspec.json.encode(record), type=dict[str, Any])
 
 
-def completed(records: list[J]) -> list[J]:
-    """Fill in the word for each job's priority."""
+def with_priority_words(records: list[J]) -> list[J]:
     for record in records:
         record.priority = values.priority_word(record.priority_value)
     return records

@@ -18,7 +18,7 @@ from jobs.engine.statements import given_ids
 from jobs.models import Attempt, History, Job, WorkItem
 from jobs.records import columns
 from jobs.records.columns import Layout
-from jobs.records.reading import completed
+from jobs.records.reading import with_priority_words
 from jobs.records.shapes import AttemptRecord, HistoryRecord, JobRecord, WorkItemRecord
 
 JOBS_AT_ONCE = 2_000
@@ -80,7 +80,7 @@ class Table:
 
 
 def export_lines(
-    matches: QuerySet[Job], on_jobs: Callable[[int], object] = int
+    matches: QuerySet[Job], on_jobs: Callable[[int], object] = lambda jobs: None
 ) -> Generator[bytes, None, None]:
     """Whole lines, a few at a time. `on_jobs` is told of each batch of jobs that has been written."""
     encode = msgspec.json.Encoder().encode_lines
@@ -95,7 +95,7 @@ def export_lines(
         for ids in _matching_ids(matches):
             with history.by_owner(ids, "job_id") as history_of:
                 for batch in jobs.batches(ids):
-                    for job in completed(batch):
+                    for job in with_priority_words(batch):
                         job.history = history_of(job.job_id)
                     yield encode(batch)
             with attempts.by_owner(ids, "work_item_id") as attempts_of:

@@ -42,7 +42,7 @@ def store_work_items(batch: Batch, spool: Spool) -> tuple[int, Batch]:
         arriving = job.state in UNFINISHED and spool.is_unfinished(row["job_id"])
         unfinished = row["stored_state"] in UNFINISHED
         # Work must not start again for a job that has ended or has its own, nor erased payloads return.
-        if (unfinished and not arriving) or job.state == DELETED != row["stored_state"]:
+        if (unfinished and not arriving) or (job.state == DELETED and row["stored_state"] != DELETED):
             continue
         if not row["exported"] or ("parent_id" in row and not job.fanned_out):
             unsummed.add(job.id)

@@ -129,10 +129,11 @@ class Shift:
         self.is_over = True
 
     def _cause_of_death(self) -> Exception | None:
-        if monotonic() >= self.child.deadline == self.times_out:
+        is_overdue = monotonic() >= self.child.deadline
+        if is_overdue and self.child.deadline == self.times_out:
             timeout = registry.handlers[self.batch.work[self._place].handler].timeout
             return JobTimeout(f"the handler ran past its timeout of {timeout:g} s")
-        if monotonic() >= self.child.deadline:
+        if is_overdue:  # The lease ran out, which is not the handler's doing.
             return None
         return HandlerDied(f"the handler's process {self.child.cause_of_death}")
 
