@@ -55,6 +55,7 @@ AXES_CLIENT_IP_CALLABLE = "config.security.client_address"
 AXES_LOCKOUT_TEMPLATE = "locked_out.html"
 AXES_DISABLE_ACCESS_LOG = True
 AXES_ENABLE_ADMIN = False
+AXES_SENSITIVE_PARAMETERS = ["username"]  # it may be a misplaced password; the address is logged
 AXES_VERBOSE = False
 
 INSTALLED_APPS = [

@@ -59,3 +59,12 @@ def test_error_pages_need_no_request_or_database(page):
 def test_a_log_message_cannot_forge_a_line_or_drive_the_terminal():
     record = logging.makeLogRecord({"msg": "a\x1b[2J\rb\nERROR forged"})
     assert LogFormatter().format(record) == "a\\x1b[2J\\rb\n  ERROR forged"
+
+
+def test_a_failed_login_is_logged_with_its_address_and_nothing_that_was_typed(admin_user, settings, caplog):
+    settings.AXES_ENABLED = True
+    log_in("wrong")
+    (message,) = (record.message for record in caplog.records if record.name.startswith("axes"))
+    assert "127.0.0.1" in message
+    assert '"admin"' not in message
+    assert "wrong" not in message
