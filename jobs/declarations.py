@@ -8,9 +8,11 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, Unpack, overload
 
+from django.apps import apps
+
 from jobs import cron, values
 from jobs.drafts import TIMING, Call, Draft, Options, with_options
-from jobs.errors import InvalidInput
+from jobs.errors import InvalidInput, JobsError
 from jobs.registry import Recurring, bad_declaration, registry
 
 if TYPE_CHECKING:
@@ -188,6 +190,11 @@ def _dotted_path(function: Callable[..., Any]) -> str:
 @functools.cache
 def _engine() -> Any:
     # Models cannot be imported until Django is set up, and this module loads with the app.
+    if not apps.apps_ready:
+        raise JobsError(
+            "Django is not set up, so there is no database to enqueue in. Use `jobs-explorer shell` or "
+            "`manage.py shell`, or set DJANGO_SETTINGS_MODULE and call django.setup() first."
+        )
     from jobs.engine import enqueue
 
     return enqueue

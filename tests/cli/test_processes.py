@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 
 import pytest
 from django.db import connection
@@ -130,3 +131,10 @@ def test_a_file_in_jobs_modules_is_refused_with_its_module_name(empty_site):
     result = empty_site.run("jobs", "list", check=False, JOBS_MODULES="./shop/jobs.py")
     assert result.returncode == 1
     assert "write 'shop.jobs'" in result.stderr
+
+
+@pytest.mark.once
+def test_enqueueing_from_a_bare_script_says_how_to_set_django_up(empty_site):
+    script = "from jobs import job; job(lambda: None).enqueue()"
+    result = subprocess.run([sys.executable, "-c", script], env=empty_site.environment(), capture_output=True)
+    assert b"django.setup()" in result.stderr.splitlines()[-1]
