@@ -13,7 +13,8 @@ LIMIT = 10_000
 _TOKEN = re.compile(
     r'(?P<name>"(?:[^"\\]|\\.)*"(?=:))|(?P<string>"(?:[^"\\]|\\.)*"?)|(?P<atom>[-+.\w]+)|[^-+."\w]+'
 )
-_FRAME = re.compile(r'^[ |]*File "(.*)", line .*\n(?:[ |]{4,}(?!File ").*\n)*', re.MULTILINE)
+# A frame and the lines indented under it. Inside an exception group the margin has bars.
+_FRAME = re.compile(r'^(?P<margin>[ |]*)File "(?P<path>.*)", line .*\n(?:(?P=margin)  .*\n)*', re.MULTILINE)
 _LIBRARY = re.compile(r"(?:site|dist)-packages/|/lib/python3|^<frozen")
 
 
@@ -42,7 +43,7 @@ def first_line(error: str) -> str:
 
 def application_frames(traceback: str) -> str | None:
     """The traceback without the frames of libraries, or None if that leaves all of them or none."""
-    shorter = _FRAME.sub(lambda frame: "" if _LIBRARY.search(frame[1]) else frame[0], traceback)
+    shorter = _FRAME.sub(lambda frame: "" if _LIBRARY.search(frame["path"]) else frame[0], traceback)
     return shorter if shorter != traceback and _FRAME.search(shorter) else None
 
 

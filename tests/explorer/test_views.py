@@ -8,7 +8,7 @@ from uuid import uuid4
 import pytest
 from django.db.models import F
 
-from jobs.admin import wording
+from jobs.admin import excerpts, wording
 from jobs.models import Job, WorkItem
 from jobs.testing import run_jobs
 from jobs.transfer import import_records
@@ -148,3 +148,10 @@ def test_a_handlers_name_in_the_search_bar_leads_to_its_jobs(operator):
     job = shop.delayed()
     suggestion = re.search(r'Try <a href="(.*?)"', operator.get("/jobs?q=charge").text)[1]
     assert listed(operator, "/jobs" + unescape(suggestion)) == ids(job)
+
+
+def test_a_traceback_without_library_frames_keeps_the_errors_of_a_group():
+    own = '    |   File "/srv/shop/tasks.py", line 9, in charge\n    |     client.post()\n'
+    library = '    |   File "/srv/site-packages/client.py", line 3, in post\n    |     send()\n'
+    error = "    | TimeoutError: no reply\n"
+    assert excerpts.application_frames(own + library + error) == own + error
