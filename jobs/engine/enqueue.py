@@ -87,7 +87,8 @@ def _prepare(draft: Draft, now: datetime, tables: list[Rows]) -> list[Job]:
         )
     tables.append(Rows(Job, rows, stored))
     if "execution" in fields:
-        tables.append(Rows(WorkItem, roots, _root_fields(fields)))
+        window = {name: fields.get(name) for name in ("query_from", "query_to")} if is_described else {}
+        tables.append(Rows(WorkItem, roots, _root_fields(fields) | window))
     if is_described and (text := search_text(fields)):
         tables.append(Rows(JobText, [{"job_id": job.id} for job in jobs], {"text": text}))
     return jobs
@@ -118,8 +119,6 @@ def _root_fields(job: Row) -> Row:
         "due": job["preferred_start_time"],
         "created": job["created"],
         "updated": job["created"],
-        "query_from": job.get("query_from"),
-        "query_to": job.get("query_to"),
     }
 
 

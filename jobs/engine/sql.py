@@ -18,6 +18,7 @@ from django.db import DEFAULT_DB_ALIAS, connection, connections, models, transac
 from django.db.models.expressions import RawSQL
 
 from jobs.conf import setting
+from jobs.engine import cursor
 from jobs.models.fields import SQLITE_NOW
 
 Row = dict[str, Any]
@@ -75,20 +76,11 @@ def let_others_write() -> None:
 
 
 def run(statement: str, params: Sequence[Any] = (), prepare: bool = False) -> list[tuple[Any, ...]]:
-    return _run(connections[DEFAULT_DB_ALIAS], statement, params, prepare)
-
-
-def _run(database: Any, statement: str, params: Sequence[Any], prepare: bool) -> list[tuple[Any, ...]]:
-    if database.vendor != "postgresql":
-        with database.cursor() as cursor:
-            return cursor.execute(statement, [_for_sqlite(value) for value in params]).fetchall()
-    database.close_if_health_check_failed()
-    database.ensure_connection()
-    with database.wrap_database_errors:
-        cursor = _cursor(database, prepare)
-        wrapper = database.make_debug_cursor if database.queries_logged else database.make_cursor
-        wrapper(cursor).execute(statement, params)
-        return cursor.fetchall() if cursor.pgresult.nfields else []
+    database = connections[DEFAULT_DB_ALIAS]
+    if database.vendor == "postgresql":
+        return cursor.execute(database, statement, params, prepare)
+    with database.cursor() as sqlite:
+        return sqlite.execute(statement, [_for_sqlite(value) for value in params]).fetchall()
 
 
 def select(row_type: type[T], statement: str, params: Sequence[Any] = ()) -> list[T]:
@@ -141,7 +133,7 @@ def insert(*tables: Rows) -> None:
         steps += _steps(*table)
     if postgres and 0 < len(steps) <= 3:
         shapes, documents = zip(*steps, strict=True)
-        _run(database, _insert_together(shapes), sum(documents, []), prepare=True)  # noqa: RUF017
+        cursor.execute(database, _insert_together(shapes), sum(documents, []), prepare=True)  # noqa: RUF017
     elif steps:
         with transaction.atomic(savepoint=False):
             for shape, params in steps:
@@ -231,29 +223,3 @@ def _for_sqlite(value: Any) -> Any:
     if isinstance(value, UUID):
         return value.hex
     return connection.ops.adapt_datetimefield_value(value) if isinstance(value, datetime) else value
-
-
-def _cursor(database: Any, prepare: bool) -> Any:
-    """Django's own cursor would quote each document into the statement, and parse times in Python.
-
-    Ours is kept with its connection, because making one takes a tenth of an enqueue.
-    """
-    cursor = getattr(database, "jobs_cursor", None)
-    if cursor is None or cursor.connection is not database.connection:
-        cursor = database.jobs_cursor = _cursor_class()(database.connection)
-    cursor.prepare = prepare
-    return cursor
-
-
-@lru_cache
-def _cursor_class() -> Any:
-    import psycopg
-
-    class Cursor(psycopg.Cursor[Any]):
-        prepare = False
-
-        def execute(self, query: Any, params: Any = None, **_: Any) -> Any:
-            # psycopg never prepares on a connection with no prepare_threshold, Django's default.
-            return super().execute(query, params, prepare=self.prepare, binary=True)
-
-    return Cursor

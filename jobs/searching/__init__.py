@@ -2,7 +2,7 @@
 
 from jobs.searching.completion import complete
 from jobs.searching.errors import BadQuery, SearchTimeout
-from jobs.searching.fields import JOB_SORTS, WORK_ITEM_SORTS, job_fields
+from jobs.searching.fields import JOB_SORTS, WORK_ITEM_SORTS
 from jobs.searching.limit import time_limit
 from jobs.searching.query import Page, Query, parse_jobs, parse_work_items, refine
 from search.completion import Completion
@@ -17,7 +17,6 @@ __all__ = [
     "Query",
     "SearchTimeout",
     "complete",
-    "job_fields",
     "parse_jobs",
     "parse_work_items",
     "quote",

@@ -159,7 +159,3 @@ WORK_ITEMS = _table(
 )
 JOB_SORTS = tuple(JOBS.fields.named)
 WORK_ITEM_SORTS = tuple(WORK_ITEMS.fields.named)
-
-
-def job_fields() -> Mapping[str, Field]:
-    return JOBS.fields.named

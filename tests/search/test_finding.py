@@ -51,7 +51,7 @@ def test_old_jobs_that_changed_lately_come_first_among_matches_of_a_word(monkeyp
         (parse_jobs, "document_count:[100 TO 1000]", "jobs_job_documents"),
         (parse_jobs, "priority:high", "jobs_job_priority"),
         (parse_jobs, "attempts:>2", "jobs_job_retried"),
-        (parse_jobs, "started:yesterday", "jobs_job_run_times"),
+        (parse_jobs, "finished:yesterday", "jobs_job_run_times"),
         (parse_work_items, "provider_task_id:task-7", "jobs_item_provider_trigrams"),
         (parse_work_items, "state:failed", "jobs_item_unusual"),
     ],
