@@ -1,3 +1,4 @@
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -28,10 +29,11 @@ def schedule(name: str, value: Any) -> str:
 
 def timezone(name: str, value: Any) -> str:
     key = values.text(name, value).strip()
-    try:
-        return ZoneInfo(key).key
-    except (KeyError, ValueError, OSError):
-        raise InvalidInput(f"{name} {key!r} is not a time zone; use a name such as 'Europe/Paris'.") from None
+    # "localtime" is a zone on some systems, and would differ from one worker's machine to the next.
+    if key != "localtime":
+        with suppress(KeyError, ValueError, OSError):
+            return ZoneInfo(key).key
+    raise InvalidInput(f"{name} {key!r} is not a time zone; use a name such as 'Europe/Paris'.")
 
 
 def next_tick(expression: str, zone: str | None, after: datetime) -> datetime:

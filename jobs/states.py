@@ -23,6 +23,10 @@ JOB_STATES: Final = (*UNFINISHED, *ENDED, DELETED)
 LISTED: Final = tuple(state for state in JOB_STATES if state not in (CANCELLED, DELETED))
 WORK_ITEM_STATES: Final = tuple(COMPLETED if state == SUCCEEDED else state for state in JOB_STATES)
 
+ONE_TIME: Final = "oneTime"
+PERIODIC: Final = "periodic"
+JOB_TYPES: Final = (ONE_TIME, PERIODIC)
+
 # The explorer's and the command line's words.
 ALIASES: Final = {
     "waiting": WAITING,

@@ -1,10 +1,12 @@
 """`make test`: the static checks, and the tests on SQLite and on a throwaway PostgreSQL, side by side."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -17,7 +19,14 @@ CHECKS = [
     "python manage.py makemigrations --check --dry-run",
     "mypy",
 ]
-PYTEST = ["pytest", "-q", "-p", "no:cacheprovider", *sys.argv[1:]]
+PYTEST = ["pytest", "-q", "-p", "no:cacheprovider"]
+# The fault and browser tests mostly wait, so the parts overlap well even on two cores.
+PARTS = {
+    "faults": ["tests/faults"],
+    "explorer": ["tests/explorer"],
+    "the rest": ["--ignore=tests/faults", "--ignore=tests/explorer"],
+}
+AT_ONCE = 5
 
 
 def run(command, **env):
@@ -42,28 +51,38 @@ def run_checks():
     return failed
 
 
+def run_tests(postgres, database, paths):
+    selection = ["-m", "postgres or not once"] if database == "PostgreSQL" else []
+    url = postgres.url if database == "PostgreSQL" else ""
+    return run([*PYTEST, *selection, *paths], DATABASE_URL=url)
+
+
 def main():
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the server is stopped
     print("Running the tests on SQLite and on PostgreSQL; meanwhile, the static checks.", flush=True)
-    with Postgres() as postgres, ThreadPoolExecutor() as pool:
+    # Hundreds of processes are about to import the source.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    parts = {" ".join(sys.argv[1:]): sys.argv[1:]} if sys.argv[1:] else PARTS
+    with Postgres() as postgres, ThreadPoolExecutor(AT_ONCE) as pool:
         passes = {
-            "SQLite": pool.submit(run, PYTEST, DATABASE_URL=""),
-            "PostgreSQL": pool.submit(
-                run, [*PYTEST, "-m", "postgres or not once"], DATABASE_URL=postgres.url
-            ),
+            f"{name} on {database}": pool.submit(run_tests, postgres, database, paths)
+            for name, paths in parts.items()
+            for database in ("SQLite", "PostgreSQL")
         }
-        failed = run_checks()
+        failed = pool.submit(run_checks).result()
         results = {name: future.result() for name, future in passes.items()}
 
-    summaries = []
+    totals = Counter()
     for name, result in results.items():
-        details, _, summary = result.stdout.rstrip().rpartition("\n")
-        print(f"\nTests on {name}:\n{details}")
-        summaries.append(summary)
+        summary = result.stdout.rstrip().rpartition("\n")[2]
+        print(f"\n{name}:\n{result.stdout}" if result.returncode else f"{name}: {summary}")
+        totals.update(
+            {word: int(count) for count, word in re.findall(r"(\d+) (passed|failed|error)", summary)}
+        )
         if result.returncode:
-            failed.append(f"tests on {name}")
+            failed.append(name)
     print(f"\nFAILED: {'; '.join(failed)}" if failed else "\nAll passed.")
-    print("On SQLite, then on PostgreSQL:", *summaries, sep="\n")
+    print(f"{totals['passed']} passed, {totals['failed'] + totals['error']} failed")
     return bool(failed)
 
 

@@ -11,8 +11,8 @@ from jobs import searching, states, values
 from jobs.errors import InvalidInput
 from jobs.models import Job
 from jobs.records import written
-from jobs.records.shapes import JOB_TYPES
 from jobs.searching import Query
+from jobs.states import JOB_TYPES
 
 MAX_SIZE, MAX_FROM = 1_000, 100_000
 state_word = written.one_of(dict.fromkeys([*states.JOB_STATES, *states.ALIASES, "all"]))

@@ -12,9 +12,9 @@ from jobs.declarations import Handler
 from jobs.drafts import CHECKS, Draft
 from jobs.errors import InvalidInput
 from jobs.records import JobDetail, written
-from jobs.records.shapes import JOB_TYPES, described
+from jobs.records.shapes import described
 from jobs.registry import registry
-from jobs.states import SCHEDULED
+from jobs.states import JOB_TYPES, SCHEDULED
 
 MAX_JOBS = 10_000
 Name = Annotated[str, described(maxLength=values.MAX_TEXT)]

@@ -15,6 +15,8 @@ def attempts_of(job_id: UUID, limit: int = 100, work_item_id: UUID | None = None
     """A job's attempts, newest first, including those that only their work items record."""
     stored = Attempt.objects.filter(job_id=job_id)
     items = WorkItem.objects.filter(job_id=job_id).defer("args", "kwargs", "result")
+    if limit > 200:  # A deep page shows few of these, and each one's text can be large.
+        stored = stored.defer("traceback", "logs")
     if work_item_id:
         stored, items = stored.filter(work_item_id=work_item_id), items.filter(id=work_item_id)
     completed = items.filter(UNRECORDED, stored_state__in=(COMPLETED, DELETED))

@@ -13,6 +13,7 @@ from msgspec import Raw, Struct
 
 from jobs.engine.statements import compiled
 from jobs.models.work_item import UNDER_LEASE
+from jobs.states import ONE_TIME, PERIODIC
 from search.sql import uuid_text
 
 R = TypeVar("R", bound=Struct)
@@ -39,7 +40,7 @@ def of_job(*names: str) -> dict[str, Any]:
 JOB = {
     "job_id": F("id"),
     "job_name": Coalesce("job_name", uuid_text("id"), output_field=TextField()),
-    "job_type": Case(When(schedule__isnull=True, then=Value("oneTime")), default=Value("periodic")),
+    "job_type": Case(When(schedule__isnull=True, then=Value(ONE_TIME)), default=Value(PERIODIC)),
     "priority": Value(""),
     "priority_value": F("priority"),
     "query": json_text("query"),

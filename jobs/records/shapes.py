@@ -6,9 +6,7 @@ from uuid import UUID
 
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
-from jobs.states import JOB_STATES, WORK_ITEM_STATES
-
-JOB_TYPES = ("oneTime", "periodic")
+from jobs.states import JOB_STATES, JOB_TYPES, WORK_ITEM_STATES
 
 
 def described(**schema: Any) -> Meta:

@@ -8,7 +8,7 @@ from typing import Any
 
 from jobs import values
 from jobs.errors import InvalidInput
-from jobs.records.shapes import JOB_TYPES
+from jobs.states import JOB_TYPES
 
 Check = Callable[[str, Any], Any]
 

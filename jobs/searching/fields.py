@@ -13,6 +13,7 @@ from jobs.models import Job, JobText, WorkItem, text
 from jobs.models.job import live_fields
 from jobs.models.work_item import UNDER_LEASE
 from jobs.searching.kinds import AnyWorkItem, JobName, Live, Words
+from jobs.states import ONE_TIME, PERIODIC
 from search.columns import Choice, Exact, Id, Name, Text
 from search.entries import END
 from search.fields import Field, Fields
@@ -22,7 +23,6 @@ from search.packed import Document, Entry, IndexedEntry, Tags
 from search.sql import between, text_order
 
 PRIORITIES = {"high": (1, 100), "normal": (0, 0), "medium": (0, 0), "low": (-100, -1)}
-ONE_TIME, PERIODIC = "oneTime", "periodic"
 
 
 @dataclass(frozen=True, slots=True)

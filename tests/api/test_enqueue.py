@@ -64,6 +64,13 @@ def test_a_duplicate_key_gives_the_existing_job(api):
     assert again == [first, first] and Job.objects.count() == 1
 
 
+def test_a_duplicate_key_does_not_describe_the_existing_job_to_one_who_may_not_view_it(api, api_with):
+    first = enqueue(api, unique_key="k", label="private", tags=["private"], query={"q": "private"})
+    again = enqueue(api_with("enqueue_job"), unique_key="k")
+    assert again["job_id"] == first["job_id"]
+    assert "private" not in str(again)
+
+
 def test_posting_a_stored_record_makes_a_copy(api, sample):
     first = enqueue(api, args=[1], priority=42, label="spring")
     run_jobs()

@@ -64,6 +64,7 @@ def test_a_generator_is_refused_because_it_would_never_run():
         ("0 0 30 2 *", "UTC", "day-of-month"),
         ("* 2 * 3 0L", "Europe/Paris", "never fires"),
         ("0 3 * * *", "Paris", "not a time zone"),
+        ("0 3 * * *", "localtime", "not a time zone"),
         ("0 3 * * *", "../etc", "not a time zone"),
     ],
 )

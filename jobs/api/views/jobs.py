@@ -4,7 +4,9 @@ from collections import deque
 from typing import Annotated, Any
 from uuid import UUID
 
+from django.utils import timezone
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType
+from msgspec.structs import replace
 from rest_framework.request import Request
 
 from jobs import records, searching
@@ -67,7 +69,10 @@ class Jobs(JobList):
     )
     def post(self, request: Request, body: dict[str, Any] | list[Raw]) -> Ok:
         drafts = new_jobs.drafts(body) if isinstance(body, list) else [new_jobs.draft(body)]
+        began = timezone.now()
         stored = records.jobs([job.id for job in enqueue(drafts)]) if drafts else []
+        if not request.user.has_perm(VIEW):  # A duplicate unique_key gives a job that may be someone else's.
+            stored = [_undescribed(job) if job.created < began else job for job in stored]
         return ManyJobs(stored, ok=True) if isinstance(body, list) else OneJob(stored[0], ok=True)
 
 
@@ -79,6 +84,11 @@ class Job(Endpoint):
     @operation("removeFromQueue", "Cancel a job", ACTIONS["cancel"].permission, errors=(404, 409))
     def delete(self, request: Request, job_id: str) -> None:
         operate.act("cancel", job_id, actor(request))
+
+
+def _undescribed(job: records.JobRecord) -> records.JobRecord:
+    hidden = dict.fromkeys(("label", "data_source", "organization_id", "pipeline_id", "step_id", "error"))
+    return replace(job, job_name=str(job.job_id), query=Raw(b"null"), tags=Raw(b"[]"), **hidden)
 
 
 def action_view(action: Action) -> type[Endpoint]:
