@@ -1,6 +1,6 @@
 """All that differs between PostgreSQL and SQLite in the engine's own statements.
 
-Rows travel to the database as one JSON document, which costs far less Python than a parameter for each
+Many rows travel to the database as one JSON document, which costs far less Python than a parameter for each
 value. Values are as the columns store them, so a JSON column takes text.
 """
 
@@ -130,7 +130,7 @@ def insert(*tables: Rows) -> None:
     postgres = database.vendor == "postgresql"
     steps = []
     for table in tables:
-        steps += _steps(*table)
+        steps += _steps(postgres, *table)
     if postgres and 0 < len(steps) <= 3:
         shapes, documents = zip(*steps, strict=True)
         cursor.execute(database, _insert_together(shapes), sum(documents, []), prepare=True)  # noqa: RUF017
@@ -146,15 +146,17 @@ def update(model: Model, rows: Sequence[Row], shared: Mapping[str, Any] = {}) ->
     for row in rows:
         by_columns[tuple(row)].append(row)
     for alike in by_columns.values():
-        for shape, documents in _steps(model, alike, shared):
+        for shape, documents in _steps(on_postgres(), model, alike, shared):
             run(_update(on_postgres(), *shape), documents)
 
 
-def _steps(model: Model, rows: Sequence[Row], shared: Mapping[str, Any]) -> list[tuple[Shape, list[str]]]:
+def _steps(
+    postgres: bool, model: Model, rows: Sequence[Row], shared: Mapping[str, Any]
+) -> list[tuple[Shape, list[Any]]]:
     """The shape and the parameters of each statement that these rows need."""
-    if len(rows) == 1:
+    if postgres and len(rows) == 1:  # For one row, plain parameters are quicker.
         row = {**shared, **rows[0]}
-        return [((model, (), tuple(row)), [to_json(row)])]
+        return [((model, (), tuple(row)), list(row.values()))]
     return [((model, tuple(rows[0]), tuple(shared)), [to_json(shared), part]) for part in _documents(rows)]
 
 
@@ -204,9 +206,13 @@ def _source(
                 ", ".join(f'"{name}" {fields[name].db_type(connection)}' for name in names) or "unused text"
             )
 
-        source = f"json_to_record(%s::json) AS s({declared(shared)})"
-        if columns:
-            source += f", json_to_recordset(%s::json) AS r({declared(columns)})"
+        source = (
+            f"json_to_record(%s::json) AS s({declared(shared)}), "
+            f"json_to_recordset(%s::json) AS r({declared(columns)})"
+        )
+        if not columns:
+            typed = ", ".join(f'%s::{fields[name].db_type(connection)} AS "{name}"' for name in shared)
+            source = f"(SELECT {typed}) AS s"
         return source, {name: f's."{name}"' for name in shared} | {name: f'r."{name}"' for name in columns}
 
     def extracted(document: str, name: str) -> str:
@@ -216,7 +222,7 @@ def _source(
 
     expressions = {name: extracted("s.value", name) for name in shared}
     expressions |= {name: extracted("r.value", name) for name in columns}
-    return "(SELECT %s AS value) AS s" + ", json_each(%s) AS r" * bool(columns), expressions
+    return "(SELECT %s AS value) AS s, json_each(%s) AS r", expressions
 
 
 def _for_sqlite(value: Any) -> Any:
