@@ -146,6 +146,7 @@ def retry_all(site):
 
 def requeue_all(peer, redis_url, count):
     queue = rq.Queue(connection=redis.Redis.from_url(redis_url))
+    queue.empty()
     with queue.connection.pipeline() as pipeline:
         for number in range(count):
             job = queue.create_job("builtins.int", args=(number,), status=rq.job.JobStatus.FAILED)
@@ -157,9 +158,14 @@ def requeue_all(peer, redis_url, count):
     return seconds
 
 
-def compare_retries(large, peer, redis_url):
-    count, ours = retry_all(large)
-    theirs = requeue_all(peer, redis_url, count)
+def compare_retries(postgres, jobs, peer, redis_url):
+    """Three rounds, each on a fresh copy of the history, whose failures are scattered through it."""
+    rounds = []
+    for _ in range(3):
+        with ExitStack() as stack:
+            count, seconds = retry_all(Browser(stack, database_with_history(postgres, jobs)))
+        rounds.append((seconds, requeue_all(peer, redis_url, count)))
+    ours, theirs = map(statistics.median, zip(*rounds, strict=True))
     print(f"\ndjango-rq's requeue all, {count:,} jobs: {theirs:.1f} s, {count / theirs:,.0f} jobs/s")
     ratio = f"{theirs / ours:.1f}x as fast (target 5x: {verdict(theirs / ours >= 5)})"
     print(f"retry all matching: {ours:.1f} s, {count / ours:,.0f} jobs/s, {ratio}")
@@ -185,7 +191,7 @@ def main():
         peer.database.execute("CHECKPOINT")
         compare_lists(large, peer, options.rounds)
         compare_sizes([small, large], options.rounds)
-        compare_retries(large, peer, redis_url)
+        compare_retries(postgres, options.jobs, peer, redis_url)
 
 
 if __name__ == "__main__":

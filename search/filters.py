@@ -43,10 +43,16 @@ class Filters:
         parts = _with_text_merged(AllOf(conjuncts(condition)))
         return Q(_combine(EVERYTHING, parts, lambda part: self._conjunct(part, unite))) if parts else Q()
 
-    def first_keys(self, condition: Condition, most: int, descending: bool) -> Sql:
-        """A subquery for the first keys, as `side_key`, that meet a condition which `needs_text`."""
-        first = f"ORDER BY 1 {'DESC' if descending else 'ASC'} LIMIT {most}"
-        return self._on_side("SELECT {id} AS side_key FROM {side} WHERE {1} " + first, condition)
+    def first_keys(self, condition: Condition, most: int, descending: bool, within: int | None = None) -> Sql:
+        """A subquery for the first keys, as `side_key`, that meet a condition which `needs_text`.
+
+        With `within`, only that many rows are looked at.
+        """
+        order = f"ORDER BY {{id}} {'DESC' if descending else 'ASC'}"
+        rows = f"(SELECT * FROM {{side}} {order} LIMIT {within}) side" if within else "{side}"
+        return self._on_side(
+            f"SELECT {{id}} AS side_key FROM {rows} WHERE {{1}} {order} LIMIT {most}", condition
+        )
 
     def count_texts(self, condition: Condition) -> Sql:
         """A subquery for how many rows of the side table meet a condition which `needs_text`."""

@@ -1,6 +1,6 @@
 """What each action does to jobs that are locked and known to allow it."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from typing import Any
@@ -54,12 +54,17 @@ def promote(jobs: Jobs, now: datetime) -> None:
 
 
 def retry(jobs: Jobs, now: datetime) -> None:
-    incomplete = _items(jobs, *UNFINISHED, FAILED, DISCARDED).filter(execution=F("job__execution"))
-    executing = set(incomplete.values_list("job_id", flat=True).distinct())
-    incomplete.update(
-        stored_state=READY, due=now, updated=now, attempts=0, suspect=False, error=None, finished=None
-    )
-    sql.update(Job, [{"id": job_id} for job_id in executing], restarted(now))
+    by_execution = defaultdict(list)
+    for job in jobs:
+        by_execution[job.execution].append(job)
+    executing: set[UUID] = set()
+    for execution, alike in by_execution.items():
+        incomplete = _items(alike, *UNFINISHED, FAILED, DISCARDED).filter(execution=execution)
+        executing.update(incomplete.values_list("job_id", flat=True).distinct())
+        incomplete.update(
+            stored_state=READY, due=now, updated=now, attempts=0, suspect=False, error=None, finished=None
+        )
+    sql.update(Job, [{"id": job.id} for job in jobs if job.id in executing], restarted(now))
     # A job that was held, or imported with no items, has nothing to take up again.
     open_executions([job.id for job in jobs if job.id not in executing], now)
 

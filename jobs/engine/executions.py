@@ -123,6 +123,8 @@ def kind_of(error: str) -> str:
 
 def open_executions(ids: Collection[UUID], now: datetime, ticks: dict[UUID, datetime] | None = None) -> None:
     """Give each of these locked jobs a fresh execution, ready now. `ticks` end periodic jobs' windows."""
+    if not ids:
+        return
     jobs = Job.objects.filter(id__in=sql.among(ids)).values(
         *("id", "queue", "handler", "priority", "execution"),
         *("query_from", "query_to", "covered_until", "created"),

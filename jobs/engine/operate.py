@@ -110,7 +110,7 @@ def _apply(
         try:
             with sql.atomic() as now:
                 jobs = lock_jobs(ids)
-                states = _current_states(ids)
+                states = _current_states(jobs)
                 reasons = _refusals(action, jobs, states, shown)
                 reasons |= {id: MISSING for id in ids if id not in jobs}
                 if not dry_run and (eligible := [job for job in jobs.values() if job.id not in reasons]):
@@ -121,14 +121,18 @@ def _apply(
     raise collision
 
 
-def _current_states(ids: Sequence[UUID]) -> dict[UUID, str]:
+def _current_states(jobs: Mapping[UUID, LockedJob]) -> dict[UUID, str]:
+    stored = {id: job.state for id, job in jobs.items()}
+    # Neither a claim nor the clock changes a job that has ended.
+    if not (ids := [id for id, state in stored.items() if state not in ENDED]):
+        return stored
     if sql.on_postgres():  # Wait for claims that are under way, and keep new ones out.
         listed, param = sql.id_list(ids)
         ready = (
             f"SELECT 1 FROM jobs_workitem WHERE job_id IN ({listed}) AND stored_state IN ('ready', 'running')"
         )
         sql.run(f"SELECT count(*) FROM ({ready} {sql.for_update()}) locked", [param])
-    return dict(Job.objects.filter(id__in=sql.among(ids)).live("state").values_list("id", "state"))
+    return stored | dict(Job.objects.filter(id__in=sql.among(ids)).live("state").values_list("id", "state"))
 
 
 def _refusals(

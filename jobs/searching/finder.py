@@ -24,6 +24,10 @@ from search.sql import BOOLEAN, Joined
 SAMPLE, MODEST, LARGE = 400, 10_000, 100_000
 # How many times quicker it is to walk past a row when its own columns decide.
 CHEAPER_WITHOUT_TEXT = 8
+# Budgets in rows of the side table alone, which are cheaper still.
+TEXT_SAMPLE, TEXT_WALK = 2_000, 40_000
+# Asking for this many keeps the planner from walking after a rare word that its statistics happen to hold.
+RARE_TEXT = 400
 MOST_RUNS = 24
 _UNLIMITED = 2**62
 
@@ -74,16 +78,9 @@ class Finder:
         if text == EVERYTHING or self._needed > MODEST:
             return None
         rest = all_of(part for part in conjuncts(self.condition) if not needs_text(part))
-        most = self._needed * (5 if rest == EVERYTHING else 12) // 4
-        first = standing_alone(self.filters.model, self.filters.first_keys(text, most, self.order.descending))
-        others = self._select(self.filters.row_by_row(rest))
-        found = run(
-            f"SELECT sort_key, side_key FROM {first.sql} having_text "
-            f"LEFT JOIN ({others.sql}) matching ON row_id = side_key",
-            first.params + others.params,
-        )
+        found, are_all = self._first_having(text, rest, self._needed * (5 if rest == EVERYTHING else 12) // 4)
         rows = sorted((row for row in found if row[0] is not None), reverse=self.order.descending)
-        if len(found) == most:
+        if not are_all:
             if len(rows) < self._needed:
                 return None
             last_id = (min if self.order.descending else max)(id for _, id in found)
@@ -92,6 +89,30 @@ class Finder:
                 return None
             rows = sorted(rows + more, reverse=self.order.descending)
         return rows[self.offset : self._needed]
+
+    def _first_having(self, text: Condition, rest: Condition, most: int) -> tuple[list[Row], bool]:
+        """At least `most` jobs with the text, or else all; one that fails the `rest` has no sort key."""
+        others = self._select(self.filters.row_by_row(rest))
+
+        def first(most: int, within: int | None = None) -> list[Row]:
+            keys = self.filters.first_keys(text, most, self.order.descending, within)
+            sql, params = standing_alone(self.filters.model, keys)
+            return run(
+                f"SELECT sort_key, side_key FROM {sql} having_text "
+                f"LEFT JOIN ({others.sql}) matching ON row_id = side_key",
+                params + others.params,
+            )
+
+        if on_postgres():
+            found = first(most, TEXT_SAMPLE)
+            to_walk = most * TEXT_SAMPLE // len(found) if found else _UNLIMITED
+            if len(found) < most and to_walk <= TEXT_WALK * (most / 100) ** 0.5:
+                found = first(most, 2 * to_walk)
+            if len(found) == most:
+                return found, False
+            most = max(most, RARE_TEXT)
+        found = first(most)
+        return found, len(found) < most
 
     def _among(self, few: Statement) -> list[Row] | None:
         """The first matches among the rows that pass a test, which most often none does."""

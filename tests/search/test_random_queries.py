@@ -195,7 +195,8 @@ def jobs(django_db_setup, django_db_blocker):
 @pytest.fixture
 def small_budgets(monkeypatch):
     """So that a few rows exhaust each way of finding a page, and bring the next into play."""
-    for name, value in {"SAMPLE": 6, "MODEST": 20, "LARGE": 10, "CHEAPER_WITHOUT_TEXT": 1}.items():
+    budgets = {"SAMPLE": 6, "MODEST": 20, "LARGE": 10, "TEXT_SAMPLE": 8, "TEXT_WALK": 100, "RARE_TEXT": 4}
+    for name, value in (budgets | {"CHEAPER_WITHOUT_TEXT": 1}).items():
         monkeypatch.setattr(finder, name, value)
     monkeypatch.setattr(query, "WALKED_PER_GATHERED", 20)
 
