@@ -66,6 +66,7 @@ class Browser:
     def __init__(self, stack, database_url, **env):
         folder = stack.enter_context(tempfile.TemporaryDirectory())
         site = stack.enter_context(Site(folder, DATABASE_URL=database_url, PYTHONPATH=ROOT, **env))
+        self.site = site
         self.database = stack.enter_context(psycopg.connect(database_url, autocommit=True))
         self.address = site.serve("--no-worker", WEB_CONCURRENCY=1).url.removeprefix("http://")
         session = site.run("shell", "--no-imports", "-c", LOG_IN).stdout.strip()
@@ -133,15 +134,24 @@ def compare_sizes(sites, rounds):
     print(f"Worst growth: {max(growths):.2f}x (target 2x at most: {verdict(max(growths) <= 2)})")
 
 
-def retry_all(site):
-    """Select all failed jobs, confirm, and follow the steps to the end, as the page does."""
-    failed = site.one("SELECT count(*) FROM jobs_job WHERE stored_state = 'failed'")
-    body, seconds = site.ask("/jobs/matches/confirm?queue=&status=failed&action=retry")
+def bad_deploy(site, count):
+    enqueue = f"from benchmarks.handlers import broken; broken.enqueue_many((n,) for n in range({count}))"
+    site.run("shell", "-c", enqueue)
+    site.run("jobs", "work", "--burst", "--queue", "deploy", JOBS_MODULES="benchmarks.handlers")
+
+
+def retry_all(site, queue):
+    """Select all failed jobs, confirm, and follow the steps to the end, as the page does. Returns jobs/s."""
+    count = f"SELECT count(*) FROM jobs_job WHERE '{queue}' IN (queue, '') AND stored_state = "
+    failed, ready = site.one(count + "'failed'"), site.one(count + "'ready'")
+    # After a checkpoint, the first change to each page writes all of it to the log.
+    site.database.execute("CHECKPOINT")
+    body, seconds = site.ask(f"/jobs/matches/confirm?queue={queue}&status=failed&action=retry")
     while token := json.loads(body)["token"]:
         body, took = site.ask("/jobs/matches/step", {"token": token})
         seconds += took
-    assert site.one("SELECT count(*) FROM jobs_job WHERE stored_state = 'ready'") == failed
-    return failed, seconds
+    assert site.one(count + "'ready'") == ready + failed > 0
+    return failed / seconds
 
 
 def requeue_all(peer, redis_url, count):
@@ -155,20 +165,26 @@ def requeue_all(peer, redis_url, count):
         pipeline.execute()
     _, seconds = peer.ask(PEER_REQUEUE, {"confirmed": "yes"}, expect=302)
     assert queue.count == count
-    return seconds
+    return count / seconds
 
 
 def compare_retries(postgres, jobs, peer, redis_url):
-    """Three rounds, each on a fresh copy of the history, whose failures are scattered through it."""
-    rounds = []
+    """Three rounds, each on a fresh copy of the history, of which one job in 25 has failed."""
+    count, rounds = jobs // 25, []
     for _ in range(3):
         with ExitStack() as stack:
-            count, seconds = retry_all(Browser(stack, database_with_history(postgres, jobs)))
-        rounds.append((seconds, requeue_all(peer, redis_url, count)))
-    ours, theirs = map(statistics.median, zip(*rounds, strict=True))
-    print(f"\ndjango-rq's requeue all, {count:,} jobs: {theirs:.1f} s, {count / theirs:,.0f} jobs/s")
-    ratio = f"{theirs / ours:.1f}x as fast (target 5x: {verdict(theirs / ours >= 5)})"
-    print(f"retry all matching: {ours:.1f} s, {count / ours:,.0f} jobs/s, {ratio}")
+            site = Browser(stack, database_with_history(postgres, jobs))
+            bad_deploy(site.site, count)
+            rounds.append(
+                (retry_all(site, "deploy"), retry_all(site, ""), requeue_all(peer, redis_url, count))
+            )
+    *ours, theirs = map(statistics.median, zip(*rounds, strict=True))
+    print(f"\ndjango-rq's requeue all, {count:,} jobs: {theirs:,.0f} jobs/s")
+    for name, rate in zip(
+        ("a bad deploy's failures", "failures scattered through history"), ours, strict=True
+    ):
+        ratio = f"{rate / theirs:.1f}x as fast (target 5x: {verdict(rate / theirs >= 5)})"
+        print(f"retry all matching, {name}: {rate:,.0f} jobs/s, {ratio}")
 
 
 def main():

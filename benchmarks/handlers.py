@@ -17,3 +17,8 @@ def nap(seconds):
 def fan_out(children):
     for _ in range(children):
         current().spawn(0)
+
+
+@job(name="broken", queue="deploy", max_attempts=1)
+def broken(number):
+    raise KeyError(f"account_{number}")
