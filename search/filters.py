@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import Func, Model, Q
+from django.db.models import Func, Model, Q, Value
 
 from search.conditions import (
     EVERYTHING,
@@ -43,16 +43,18 @@ class Filters:
         parts = _with_text_merged(AllOf(conjuncts(condition)))
         return Q(_combine(EVERYTHING, parts, lambda part: self._conjunct(part, unite))) if parts else Q()
 
-    def first_keys(self, condition: Condition, most: int, descending: bool, within: int | None = None) -> Sql:
+    def first_keys(
+        self, condition: Condition, most: int, descending: bool, within: int | None = None, after: Any = None
+    ) -> Sql:
         """A subquery for the first keys, as `side_key`, that meet a condition which `needs_text`.
 
-        With `within`, only that many rows are looked at.
+        With `within`, only that many rows are looked at, starting `after` a key if one is given.
         """
         order = f"ORDER BY {{id}} {'DESC' if descending else 'ASC'}"
-        rows = f"(SELECT * FROM {{side}} {order} LIMIT {within}) side" if within else "{side}"
-        return self._on_side(
-            f"SELECT {{id}} AS side_key FROM {rows} WHERE {{1}} {order} LIMIT {most}", condition
-        )
+        onward = f"WHERE {{id}} {'<' if descending else '>'} {{2}}" if after else ""
+        rows = f"(SELECT * FROM {{side}} {onward} {order} LIMIT {within}) side" if within else "{side}"
+        template = f"SELECT {{id}} AS side_key FROM {rows} WHERE {{1}} {order} LIMIT {most}"
+        return self._on_side(template, condition, Value(after))
 
     def count_texts(self, condition: Condition) -> Sql:
         """A subquery for how many rows of the side table meet a condition which `needs_text`."""
@@ -90,7 +92,7 @@ class Filters:
                 return Q(pk__in=first.union(*rest, all=True))
         return self._test(part)
 
-    def _on_side(self, template: str, condition: Condition) -> Sql:
+    def _on_side(self, template: str, condition: Condition, *more: Any) -> Sql:
         """One subquery for any number of text terms, which lets the database combine them in the index."""
         meta: Any = self.side._meta
         text = Sql(f'side."{self.column}"', output=TEXT)
@@ -104,7 +106,7 @@ class Filters:
         sql = template.replace("{side}", f'"{meta.db_table}" side').replace(
             "{id}", f'side."{meta.pk.column}"'
         )
-        return Sql(sql, self.key, test(condition))
+        return Sql(sql, self.key, test(condition), *more)
 
 
 def has_text(condition: Condition) -> bool:

@@ -78,13 +78,12 @@ class Finder:
         if text == EVERYTHING or self._needed > MODEST:
             return None
         rest = all_of(part for part in conjuncts(self.condition) if not needs_text(part))
-        found, are_all = self._first_having(text, rest, self._needed * (5 if rest == EVERYTHING else 12) // 4)
+        found, are_all = self._first_having(text, rest, self._needed * (9 if rest == EVERYTHING else 24) // 8)
         rows = sorted((row for row in found if row[0] is not None), reverse=self.order.descending)
         if not are_all:
             if len(rows) < self._needed:
                 return None
-            last_id = (min if self.order.descending else max)(id for _, id in found)
-            more = self._among(self.order.out_of_step(rows[self._needed - 1][0], last_id))
+            more = self._among(self.order.out_of_step(rows[self._needed - 1][0], self._last_id(found)))
             if more is None:
                 return None
             rows = sorted(rows + more, reverse=self.order.descending)
@@ -94,8 +93,8 @@ class Finder:
         """At least `most` jobs with the text, or else all; one that fails the `rest` has no sort key."""
         others = self._select(self.filters.row_by_row(rest))
 
-        def first(most: int, within: int | None = None) -> list[Row]:
-            keys = self.filters.first_keys(text, most, self.order.descending, within)
+        def first(most: int, within: int | None = None, after: Any = None) -> list[Row]:
+            keys = self.filters.first_keys(text, most, self.order.descending, within, after)
             sql, params = standing_alone(self.filters.model, keys)
             return run(
                 f"SELECT sort_key, side_key FROM {sql} having_text "
@@ -107,12 +106,15 @@ class Finder:
             found = first(most, TEXT_SAMPLE)
             to_walk = most * TEXT_SAMPLE // len(found) if found else _UNLIMITED
             if len(found) < most and to_walk <= TEXT_WALK * (most / 100) ** 0.5:
-                found = first(most, 2 * to_walk)
+                found += first(most - len(found), 2 * to_walk, after=self._last_id(found))
             if len(found) == most:
                 return found, False
             most = max(most, RARE_TEXT)
         found = first(most)
         return found, len(found) < most
+
+    def _last_id(self, rows: list[Row]) -> Any:
+        return (min if self.order.descending else max)(id for _, id in rows)
 
     def _among(self, few: Statement) -> list[Row] | None:
         """The first matches among the rows that pass a test, which most often none does."""

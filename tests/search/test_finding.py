@@ -13,9 +13,13 @@ from tests.search.rows import NOW, store
 pytestmark = pytest.mark.django_db
 
 
+@pytest.mark.parametrize("sample", [5, 2_000])
 @pytest.mark.parametrize("budget", [8, 10_000])
-def test_old_jobs_that_changed_lately_come_first_among_matches_of_a_word(monkeypatch, budget):
+def test_old_jobs_that_changed_lately_come_first_among_matches_of_a_word(monkeypatch, budget, sample):
     monkeypatch.setattr(finder, "MODEST", budget)
+    monkeypatch.setattr(finder, "TEXT_SAMPLE", sample)
+    monkeypatch.setattr(finder, "TEXT_WALK", budget)
+    monkeypatch.setattr(finder, "RARE_TEXT", 4)
     chance = random.Random(0)
     jobs = [
         {
