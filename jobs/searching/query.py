@@ -28,6 +28,8 @@ from search.parsing import Parsed, parse
 
 # How many rows can be walked past in the time that it takes to gather one.
 WALKED_PER_GATHERED = 4
+# How many of the newest jobs are taken to hold a page of those that ran last, for each row of it.
+RECENT_PER_NEEDED = 10
 
 
 class Page(NamedTuple):
@@ -123,6 +125,10 @@ class Query:
             rows = replace(finder, hint=first, order=replace(finder.order, may_be_unset=False)).sort_all()
             if len(rows) == finder.size:
                 return rows
+        if lately := self._ran_lately(finder):
+            rows = replace(finder, hint=lately).sort_all()
+            if len(rows) == finder.size:
+                return rows
         few = any(isinstance(part, Where) and part.few for part in conjuncts(self.condition))
         if stored is not None and (kept := Kept(self.condition, stored)).asked:
             if not kept.groups:
@@ -133,6 +139,15 @@ class Query:
             few = few or kept.only_running or (len(finder.runs) != 1 and jobs * WALKED_PER_GATHERED < to_walk)
             finder.runs_suffice = kept.asks_nothing_else and "handler" not in kept.asked
         return finder.find(indexed=finder.order.name in self.table.indexed, few=few)
+
+    def _ran_lately(self, finder: Finder) -> Q | None:
+        """The jobs that come first by a time of their run, which only a block index holds."""
+        name = finder.order.name
+        if self.table is not JOBS or name not in ("started", "finished") or not finder.order.descending:
+            return None
+        depth = RECENT_PER_NEEDED * (finder.offset + finder.size)
+        since = Job.objects.order_by("-updated").values_list("updated", flat=True)[depth : depth + 1]
+        return parse_jobs(f"{name}:>={since[0].isoformat(timespec='microseconds')}").q if since else None
 
     def _count(self, condition: Condition, stored: Stored | None) -> int:
         matches = replace(self, condition=condition).queryset()

@@ -44,6 +44,29 @@ def test_old_jobs_that_changed_lately_come_first_among_matches_of_a_word(monkeyp
             assert query.page(size=size, offset=offset).ids == ids[::-1][offset:][:size]
 
 
+@pytest.mark.parametrize(("sort", "column"), [("finished", "finished"), ("started", "stored_started")])
+def test_the_jobs_that_ran_last_come_first_whenever_they_changed(sort, column):
+    chance = random.Random(0)
+    jobs = [
+        {
+            "id": UUID(int=number),
+            "updated": NOW + timedelta(seconds=number + (chance.random() < 0.2) * chance.randint(-300, 300)),
+            column: NOW + timedelta(seconds=number // 2 * 2),
+            "label": chance.choice(["cat"] * 19 + ["dog"]),
+        }
+        for number in range(1, 300)
+    ]
+    store(*jobs)
+    for text in ("", "cat", "dog"):
+        ids = [job["id"] for job in reversed(jobs) if text in job["label"]]
+        query, paged, cursor = parse_jobs(text), [], None
+        assert query.page(sort, size=3, offset=2).ids == ids[2:5]
+        while not paged or cursor:
+            page = query.page(sort, size=9, cursor=cursor)
+            paged, cursor = paged + page.ids, page.next
+        assert paged == ids
+
+
 @pytest.mark.postgres
 @pytest.mark.parametrize(
     ("parse", "text", "index"),
