@@ -8,7 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from jobs.engine import counts, health, queues
-from jobs.states import JOB_STATES, WAITING
+from jobs.states import JOB_STATES, READY
 
 
 class JobsCollector(Collector):
@@ -20,7 +20,7 @@ class JobsCollector(Collector):
             return GaugeMetricFamily(f"jobs_{name}", meaning, labels=["queue", *more_labels])
 
         stored = gauge("stored", "Stored jobs by their state.", "state")
-        backlog = gauge("backlog", "Jobs that are waiting: ready, delayed or held.")
+        backlog = gauge("backlog", "Jobs that are ready and wait for a worker.")
         oldest = gauge("oldest_wait_seconds", "How long the oldest ready work has been due.")
         paused = gauge("queue_paused", "1 if the queue is paused.")
         serving = gauge("queue_workers", "Live workers that serve the queue.")
@@ -32,7 +32,7 @@ class JobsCollector(Collector):
         for queue, pause, jobs in known:
             for state in JOB_STATES:
                 stored.add_metric([queue, state], jobs[state])
-            backlog.add_metric([queue], sum(jobs[state] for state in WAITING))
+            backlog.add_metric([queue], jobs[READY])
             oldest.add_metric([queue], waits.get(queue, timedelta()).total_seconds())
             paused.add_metric([queue], pause is not None)
             serving.add_metric([queue], sum(worker.serves(queue) for worker in workers))

@@ -31,7 +31,7 @@ def test_prometheus_can_scrape_backlog_waits_outcomes_and_workers(api, client, s
         sample for family in text_string_to_metric_families(response.text) for sample in family.samples
     ]
     value = {(sample.name, *sorted(sample.labels.values())): sample.value for sample in samples}
-    assert value["jobs_backlog", "mail"] == 2 and value["jobs_backlog", "default"] == 0
+    assert value["jobs_backlog", "mail"] == 1 and value["jobs_backlog", "default"] == 0
     assert value["jobs_stored", "mail", "scheduled"] == 1
     assert value["jobs_oldest_wait_seconds", "mail"] >= 300
     assert (
