@@ -29,6 +29,7 @@ from jobs.states import (
     DELETED,
     DISABLED,
     DISCARDED,
+    ENDED,
     FAILED,
     NOT_READY,
     READY,
@@ -98,7 +99,10 @@ def discard(jobs: Jobs, now: datetime) -> None:
 
 def cancel(jobs: Jobs, now: datetime) -> None:
     _items(jobs, *UNFINISHED, DISCARDED).update(stored_state=CANCELLED, updated=now, finished=now)
-    _set(jobs, now, stored_state=CANCELLED, finished=now, next_tick=None)
+    # A job that had ended keeps its end, and so its duration.
+    _set([job for job in jobs if job.state in ENDED], now, stored_state=CANCELLED)
+    unfinished = [job for job in jobs if job.state not in ENDED]
+    _set(unfinished, now, stored_state=CANCELLED, finished=now, next_tick=None)
 
 
 def delete(jobs: Jobs, now: datetime) -> None:

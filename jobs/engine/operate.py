@@ -15,7 +15,7 @@ from django.db.models import QuerySet
 from jobs import values
 from jobs.engine import effects, sql, wakeups
 from jobs.engine.actions import ACTIONS, Action
-from jobs.engine.enqueue import find_twins
+from jobs.engine.enqueue import UniqueKey, find_twins
 from jobs.engine.executions import LockedJob, lock_jobs
 from jobs.errors import InvalidInput, NotFound, Refused
 from jobs.models import History, Job
@@ -24,6 +24,8 @@ from jobs.work import START_WITHIN_SECONDS
 
 JOBS_PER_TRANSACTION = 1_000
 MISSING = "no job has this id"
+# A dry run stores nothing, so it must remember which job it would have given each unique_key.
+Rehearsal = dict[UniqueKey, UUID]
 
 
 class Actor(NamedTuple):
@@ -47,7 +49,7 @@ class Report:
 
 def act(action: str | Action, job_id: UUID | str, actor: Actor) -> None:
     action, job_id = _named(action), values.job_id(job_id)
-    if reason := _apply(action, [job_id], actor, {}, dry_run=False).get(job_id):
+    if reason := _apply(action, [job_id], actor, {}, None).get(job_id):
         if reason == MISSING:
             raise NotFound(f"No job has the id {job_id}.")
         raise Refused(f"Job {job_id} was not {action.past}: {reason}.")
@@ -65,8 +67,9 @@ def act_on_ids(
     distinct = list(dict.fromkeys(values.job_id(job_id) for job_id in ids))
     seen = {values.job_id(job_id): state for job_id, state in (shown or {}).items()}
     reasons: dict[UUID, str] = {}
+    rehearsal: Rehearsal | None = {} if dry_run else None
     for start in range(0, len(distinct), JOBS_PER_TRANSACTION):
-        reasons |= _apply(action, distinct[start : start + JOBS_PER_TRANSACTION], actor, seen, dry_run)
+        reasons |= _apply(action, distinct[start : start + JOBS_PER_TRANSACTION], actor, seen, rehearsal)
     return Report(len(distinct), len(distinct) - len(reasons), len(reasons), reasons)
 
 
@@ -76,21 +79,26 @@ def act_on_matches(
     """Act on the jobs that match now, in short transactions. Yields the totals so far, at least once."""
     action = _named(action)
     report = Report()
+    rehearsal: Rehearsal | None = {} if dry_run else None
+    # With twins side by side, only the latest keys need remembering.
+    order = ("unique_key", "handler") if dry_run and action.revives else ()
     with tempfile.TemporaryFile() as snapshot:
         # Outside a transaction PostgreSQL's cursor would not survive a connection pooler.
         with transaction.atomic() if sql.on_postgres() else nullcontext():
-            for job_id in matches.order_by().values_list("id", flat=True).iterator(10_000):
+            for job_id in matches.order_by(*order).values_list("id", flat=True).iterator(10_000):
                 snapshot.write(job_id.bytes)
                 report.total += 1
         snapshot.seek(0)
         yield report
         while packed := snapshot.read(16 * JOBS_PER_TRANSACTION):
             ids = [UUID(bytes=packed[start : start + 16]) for start in range(0, len(packed), 16)]
-            refused = len(_apply(action, ids, actor, {}, dry_run))
+            refused = len(_apply(action, ids, actor, {}, rehearsal))
             report = Report(report.total, report.done + len(ids) - refused, report.not_eligible + refused)
             yield report
-            if not dry_run:
+            if rehearsal is None:
                 sql.let_others_write()
+            else:
+                rehearsal = dict(list(rehearsal.items())[-JOBS_PER_TRANSACTION:])
 
 
 def _named(action: str | Action) -> Action:
@@ -102,7 +110,7 @@ def _named(action: str | Action) -> Action:
 
 
 def _apply(
-    action: Action, ids: Sequence[UUID], actor: Actor, shown: Mapping[UUID, str], dry_run: bool
+    action: Action, ids: Sequence[UUID], actor: Actor, shown: Mapping[UUID, str], rehearsal: Rehearsal | None
 ) -> dict[UUID, str]:
     """One transaction. Returns the reason for each job that was refused."""
     # A collision means that a twin was enqueued after the check, which the next round will see.
@@ -111,9 +119,10 @@ def _apply(
             with sql.atomic() as now:
                 jobs = lock_jobs(ids)
                 states = _current_states(jobs)
-                reasons = _refusals(action, jobs, states, shown)
+                reasons = _refusals(action, jobs, states, shown, {} if rehearsal is None else rehearsal)
                 reasons |= {id: MISSING for id in ids if id not in jobs}
-                if not dry_run and (eligible := [job for job in jobs.values() if job.id not in reasons]):
+                eligible = [job for job in jobs.values() if job.id not in reasons]
+                if eligible and rehearsal is None:
                     _perform(action, eligible, states, actor, now)
                 return reasons
         except IntegrityError as error:
@@ -136,7 +145,11 @@ def _current_states(jobs: Mapping[UUID, LockedJob]) -> dict[UUID, str]:
 
 
 def _refusals(
-    action: Action, jobs: Mapping[UUID, LockedJob], states: Mapping[UUID, str], shown: Mapping[UUID, str]
+    action: Action,
+    jobs: Mapping[UUID, LockedJob],
+    states: Mapping[UUID, str],
+    shown: Mapping[UUID, str],
+    holders: dict[UniqueKey, UUID],
 ) -> dict[UUID, str]:
     reasons = {}
     keyed = []
@@ -148,7 +161,8 @@ def _refusals(
             reasons[job.id] = f"it was {shown[job.id]} and is now {state}"
         elif job.unique_key and action.revives and state in ENDED:
             keyed.append(((job.handler, job.unique_key), job.id))
-    holders = {key: twin.id for key, twin in find_twins({key for key, _ in keyed}).items()} if keyed else {}
+    if keyed:
+        holders |= {key: twin.id for key, twin in find_twins({key for key, _ in keyed}).items()}
     for key, job_id in keyed:
         if (twin := holders.setdefault(key, job_id)) != job_id:
             reasons[job_id] = f"job {twin} has the same unique_key and has not ended"

@@ -28,6 +28,7 @@ from search.text import fold
 Report = tuple[Work, Outcome | None]
 LET_GO: Row = {"lease": None, "lease_until": None}
 _COMPLETED = Standing(COMPLETED)
+_BY_LIMIT: Row = {"action": "max_documents", "actor": "worker", "interface": "worker"}
 
 
 def settle(batch: Batch, reports: Sequence[Report], expired: bool = False) -> dict[UUID, bool]:
@@ -63,6 +64,7 @@ class Settlement:
         self.children: list[Rows] = []
         self.jobs: dict[UUID, tuple[LockedJob, Row, Standing, datetime]] = {}
         self.queues_to_wake: set[str] = set()
+        self.reached_limit: set[UUID] = set()
 
     def add(self, job: LockedJob, work: Work, outcome: Outcome | None) -> None:
         if outcome is None:
@@ -142,11 +144,14 @@ class Settlement:
             if work.parent_id is None:
                 changes["result"] = outcome.result
         if outcome.documents:
+            had_enough = job.has_enough_documents
             item["document_count"] = outcome.documents
             job.document_count = changes["document_count"] = job.document_count + outcome.documents
             job.execution_documents = changes["execution_documents"] = (
                 job.execution_documents + outcome.documents
             )
+            if job.has_enough_documents and not had_enough:
+                self.reached_limit.add(job.id)
         if outcome.children:
             job.fanned_out = changes["fanned_out"] = True
             self._spawn(job, work, outcome)
@@ -198,31 +203,35 @@ class Settlement:
         tally: Counter[tuple[str, str, bool]] = Counter()
         ended = {}
         rows = []
+        notes = []
         for job, changes, standing, at in self.jobs.values():
-            if job.has_enough_documents:
-                self._cancel_the_rest(job)
+            cancelled = job.has_enough_documents and self._cancel_the_rest(job)
             if job.fanned_out:
                 standing, at = standing_of(job), self.now
+            overruled = standing.state == FAILED and job.has_enough_documents
+            if cancelled or overruled or job.id in self.reached_limit:
+                notes.append({"job_id": job.id, "note": _limit_note(job, cancelled, overruled)})
             changes |= follow(job, standing, at, tally)
             if "finished" in changes:
                 ended[job.id] = standing.state == COMPLETED or job.has_enough_documents
             rows.append(changes)
         sql.update(Job, rows, {"updated": self.now})
+        if notes:
+            sql.insert(Rows(History, notes, _BY_LIMIT | {"at": self.now}))
         counts.record_endings(tally, self.now)
         wakeups.wake(self.queues_to_wake)
         return ended
 
-    def _cancel_the_rest(self, job: LockedJob) -> None:
+    def _cancel_the_rest(self, job: LockedJob) -> int:
         waiting = items_of(job).filter(stored_state__in=(READY, SCHEDULED))
-        if cancelled := waiting.update(stored_state=CANCELLED, updated=self.now, finished=self.now):
-            History.objects.create(
-                job_id=job.id,
-                at=self.now,
-                action="max_documents",
-                actor="worker",
-                interface="worker",
-                note=f"Reached max_documents ({job.max_documents:,}); cancelled {cancelled:,} work items.",
-            )
+        return waiting.update(stored_state=CANCELLED, updated=self.now, finished=self.now)
+
+
+def _limit_note(job: LockedJob, cancelled: int, overruled: bool) -> str:
+    note = f"Reached max_documents ({job.max_documents:,})"
+    if cancelled:
+        note += f"; cancelled {cancelled:,} work items"
+    return note + ("; it succeeded although a work item failed." if overruled else ".")
 
 
 def reported_columns(progress: tuple[int, int | None] | None, provider_task_id: str | None) -> Row:

@@ -3,7 +3,7 @@ from typing import Any
 
 from django.db import models
 from django.db.models import Case, F, OuterRef, Q, Subquery, Value, When
-from django.db.models.functions import Coalesce
+from django.db.models.functions import Coalesce, Greatest
 
 from jobs.models.fields import DatabaseNow, JSONTextField
 from jobs.models.work_item import UNDER_LEASE, WorkItem
@@ -33,7 +33,9 @@ def live_fields() -> dict[str, Any]:
             output_field=models.TextField(),
         ),
         "started": Coalesce("stored_started", Case(When(running, then=first_claim))),
-        "attempts": Case(When(running, then=attempt), default=F("stored_attempts")),
+        "attempts": Case(
+            When(running, then=Greatest(attempt, "stored_attempts")), default=F("stored_attempts")
+        ),
     }
 
 

@@ -34,10 +34,7 @@ NEEDS = [
         for path in ("dlq/retry", "retry-completed")
     ),
     *(("POST", "jobs/bulk", {"action": action, "ids": []}, "operate_job") for action in OPERATING),
-    *(
-        ("POST", "jobs/bulk", {"action": action, "query": "label:x"}, "remove_job")
-        for action in ("cancel", "delete")
-    ),
+    *(("POST", "jobs/bulk", {"action": action, "ids": []}, "remove_job") for action in ("cancel", "delete")),
 ]
 
 
@@ -58,6 +55,12 @@ def test_each_route_needs_its_own_permission_and_no_other(api_with):
         for key in ("", "jobs_wrong"):
             response = callers[needed].send(method, path, body, HTTP_APIKEY=key)
             assert (response.status_code, response.json()["ok"]) == (401, False)
+
+
+def test_acting_on_a_query_also_needs_the_right_to_search(api_with):
+    body = {"action": "cancel", "query": "label:x", "dry_run": True}
+    for held, status in ((["remove_job"], 403), (["view_job"], 403), (["remove_job", "view_job"], 200)):
+        assert api_with(*held).send("POST", "jobs/bulk", body).status_code == status
 
 
 def test_payloads_are_shown_only_with_their_permission(api_with, sample):

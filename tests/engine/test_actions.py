@@ -115,3 +115,22 @@ def test_deleting_a_job_does_not_turn_an_interrupted_attempt_into_a_success(brok
     act("cancel", made.id, OPERATOR)
     act("delete", made.id, OPERATOR)
     assert "succeeded" not in [attempt.outcome for attempt in attempts_of(made.id)]
+
+
+def test_a_dry_run_counts_twins_once_across_transactions(broken, monkeypatch):
+    monkeypatch.setattr(operate, "JOBS_PER_TRANSACTION", 2)
+    ids = []
+    for key in "abcde" * 3:
+        ids.append(broken.using(unique_key=key).enqueue().id)
+        run_jobs()
+    assert act_on_ids("retry", ids, OPERATOR, dry_run=True).done == 5
+    for dry_run in (True, False):
+        assert list(act_on_matches("retry", Job.objects.all(), OPERATOR, dry_run))[-1].done == 5
+
+
+def test_cancelling_a_failed_job_keeps_when_it_ended(broken):
+    made = broken.enqueue()
+    run_jobs()
+    ended = fresh(made).finished
+    act("cancel", made.id, OPERATOR)
+    assert (made.state, fresh(made).finished) == ("cancelled", ended)

@@ -101,3 +101,25 @@ def test_too_many_children_fail_the_attempt_by_name(crawl, monkeypatch):
     made = crawl.enqueue()
     run_jobs()
     assert "at most 4 children" in fresh(made).error
+
+
+@pytest.mark.parametrize("broken", [0, 4])
+def test_history_says_why_a_job_with_a_failed_item_succeeded(crawl, broken):
+    made = crawl.using(max_documents=50).enqueue()
+    run_jobs(limit=1)
+    batches = [claim() for _ in range(5)]
+    for number, batch in enumerate(batches):
+        if number == broken:
+            finish(batch, "failed", error="OSError")
+        else:
+            finish(batch, documents=10)
+    assert (made.state, item_states(made)) == ("succeeded", {"completed": 5, "failed": 1})
+    assert "although a work item failed" in made.history.latest("id").note
+
+
+def test_attempts_are_the_highest_of_any_item_while_another_runs(crawl):
+    made = crawl.enqueue()
+    finish(claim(), "failed", error="OSError", retry_in=0)
+    run_jobs(limit=1)
+    claim()
+    assert (made.state, made.attempts) == ("running", 2)

@@ -119,6 +119,7 @@ class BulkAction(Endpoint):
             report = operate.act_on_ids(action, body.ids, actor(request), dry_run=dry_run)
             return BulkReport(report.done, report.not_eligible, report.reasons, ok=True)
         if body.query is not None and body.ids is None:
+            require(request, VIEW)  # The counts in the reply tell what a search would.
             query = searching.parse_jobs(body.query)
             query.require_unambiguous()
             report = act_on_all(action, query, request, dry_run)
