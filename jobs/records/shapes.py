@@ -52,6 +52,8 @@ class JobRecord(Struct, tag_field="type", tag="job", gc=False):
     schedule: str | None
     timezone: str | None
     unique_key: str | None
+    execution: int
+    covered_until: datetime | None
 
 
 class WorkItemRecord(Struct, tag_field="type", tag="work_item", gc=False):

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
-from datetime import datetime
 from itertools import groupby
 from typing import Any
 from uuid import UUID
@@ -34,11 +33,9 @@ class ExportedJob(JobRecord, tag="job"):
     args: Raw
     kwargs: Raw
     result: Raw
-    execution: int
     execution_documents: int
     fanned_out: bool
     recurring: str | None
-    covered_until: datetime | None
     history: list[HistoryEntry] | UnsetType = UNSET
 
 

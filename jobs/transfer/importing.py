@@ -73,7 +73,7 @@ def _import(found: Iterable[Found], resume: bool, on_batch: Callable[[], object]
                 sql.run("SET LOCAL idle_in_transaction_session_timeout = 0")
             sql.lock("jobs import")
             _store(_checked(found, resume, imported.unknown_keys), spool, imported, on_batch)
-            for ids in spool.unfinished():
+            for ids in spool.revivable():
                 resuming.give_work(ids, now)
     except InvalidInput as error:
         raise InvalidInput(f"Nothing was imported: {error}") from None

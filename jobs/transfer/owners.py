@@ -31,6 +31,7 @@ class Owner(Struct, gc=False):
     query_size: int
     arguments_size: int
     created: datetime
+    updated: datetime
     preferred_start_time: datetime
     schedule_time: datetime | None
     query_from: datetime | None

@@ -17,7 +17,7 @@ class Spool:
         # With no name, SQLite uses a private file that vanishes with the connection or the process.
         self._database = sqlite3.connect("")
         self._database.executescript(
-            "CREATE TABLE early (batch); CREATE TABLE unfinished (id PRIMARY KEY) WITHOUT ROWID"
+            "CREATE TABLE early (batch); CREATE TABLE revivable (id PRIMARY KEY) WITHOUT ROWID"
         )
 
     def close(self) -> None:
@@ -32,14 +32,14 @@ class Spool:
         for (packed,) in self._database.execute("SELECT batch FROM early"):
             yield msgspec.msgpack.decode(packed)
 
-    def note_unfinished(self, ids: Iterable[str]) -> None:
-        """Remember the unfinished jobs that this import has stored."""
-        self._database.executemany("INSERT INTO unfinished VALUES (?)", ((id,) for id in ids))
+    def note_revivable(self, ids: Iterable[str]) -> None:
+        """Remember the jobs that this import has stored, and whose latest execution can go on."""
+        self._database.executemany("INSERT INTO revivable VALUES (?)", ((id,) for id in ids))
 
-    def is_unfinished(self, job_id: str) -> bool:
-        return bool(self._database.execute("SELECT 1 FROM unfinished WHERE id = ?", [job_id]).fetchone())
+    def is_revivable(self, job_id: str) -> bool:
+        return bool(self._database.execute("SELECT 1 FROM revivable WHERE id = ?", [job_id]).fetchone())
 
-    def unfinished(self) -> Iterator[list[str]]:
-        cursor = self._database.execute("SELECT id FROM unfinished")
+    def revivable(self) -> Iterator[list[str]]:
+        cursor = self._database.execute("SELECT id FROM revivable")
         while rows := cursor.fetchmany(IDS_AT_ONCE):
             yield [job_id for (job_id,) in rows]

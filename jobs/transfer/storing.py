@@ -12,10 +12,12 @@ from jobs.engine.enqueue import find_twins
 from jobs.engine.sql import Row, Rows
 from jobs.errors import InvalidInput
 from jobs.models import Attempt, History, Job, JobText, WorkItem
-from jobs.states import DELETED, UNFINISHED
+from jobs.states import DELETED, DISCARDED, FAILED, UNFINISHED
 from jobs.transfer import resuming
 from jobs.transfer.owners import Owner, owners
 from jobs.transfer.spool import Batch, Spool
+
+REVIVABLE = (*UNFINISHED, FAILED, DISCARDED)
 
 
 def job_tables(batch: Batch, spool: Spool) -> tuple[list[Row], list[Rows]]:
@@ -23,7 +25,7 @@ def job_tables(batch: Batch, spool: Spool) -> tuple[list[Row], list[Rows]]:
     batch = _new(Job, batch)
     unfinished = [(place, row) for place, row in batch if row["stored_state"] in UNFINISHED]
     _require_free_keys(unfinished)
-    spool.note_unfinished(row["id"] for _, row in unfinished)
+    spool.note_revivable(row["id"] for _, row in batch if row["stored_state"] in REVIVABLE)
     rows = [row for _, row in batch]
     texts = [{"job_id": row["id"], "text": text} for row in rows if (text := row.pop("text"))]
     history = [entry for row in rows for entry in row.pop("history", ())]
@@ -39,7 +41,8 @@ def store_work_items(batch: Batch, spool: Spool) -> tuple[int, Batch]:
         if not (job := jobs.get(row["job_id"])):
             orphans.append((place, row))
             continue
-        arriving = job.state in UNFINISHED and spool.is_unfinished(row["job_id"])
+        was_here = job.state in REVIVABLE and not spool.is_revivable(row["job_id"])
+        arriving = job.state in UNFINISHED and not was_here
         unfinished = row["stored_state"] in UNFINISHED
         # Work must not start again for a job that has ended or has its own, nor erased payloads return.
         if (unfinished and not arriving) or (job.state == DELETED and row["stored_state"] != DELETED):
@@ -49,7 +52,8 @@ def store_work_items(batch: Batch, spool: Spool) -> tuple[int, Batch]:
         _fill_from_job(row, job)
         if unfinished:
             row |= {"execution": job.execution, "stored_state": resuming.item_state(row["stored_state"], job)}
-        elif job.state in UNFINISHED and not arriving:  # Nor may it sway an execution that is under way.
+        elif was_here and (job.state in UNFINISHED or row["created"] > job.updated):
+            # Nor may it join an execution that is under way, or that had ended before it was made.
             row["execution"] = min(row["execution"], max(0, job.execution - 1))
         rows.append(row)
     attempts = [attempt for row in rows for attempt in row.pop("attempt_history", ())]
@@ -63,10 +67,9 @@ def _fill_from_job(row: Row, job: Owner) -> None:
     row.setdefault("created", row.get("updated") or job.schedule_time or job.created)
     row.setdefault("updated", row["created"])
     row.setdefault("due", job.preferred_start_time if row["stored_state"] in UNFINISHED else row["created"])
-    if "execution" not in row:
+    if "execution" not in row or row["execution"] > job.execution:
         earlier = job.schedule_time is not None and row["created"] < job.schedule_time
         row["execution"] = max(0, job.execution - earlier)
-    row["execution"] = min(row["execution"], job.execution)
     if not row["has_window"]:
         row |= {"query_from": job.query_from, "query_to": job.query_to}
     if "parent_id" in row:

@@ -13,7 +13,7 @@ SEARCH = "pipelines/jobs/search"
 JOB_KEYS = """type organization_id pipeline_id step_id job_id state job_name data_source job_type priority
     label preferred_start_time query_from query_to query query_start_offset start_time_offset max_documents
     created updated schedule_time document_count tags queue handler priority_value attempts max_attempts
-    started finished error schedule timezone unique_key"""
+    started finished error schedule timezone unique_key execution covered_until"""
 WORK_ITEM_KEYS = """type organization_id pipeline_id step_id work_item_id job_id data_source provider_task_id
     parent_work_item_id state preferred_start_time document_count max_documents failure_count created updated
     actioned action_id query_from query_to query label execution attempts progress_done progress_total

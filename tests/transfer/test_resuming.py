@@ -142,12 +142,8 @@ def test_saved_searches_of_jobs_and_then_of_items_keep_executions_apart(sample):
     for ran in (4, 1):
         act("promote", job.id, TESTER)
         run_jobs(limit=ran)
-    items = [
-        records.plain(item)
-        for item in records.work_items(list(WorkItem.objects.values_list("id", flat=True)))
-    ]
-    saved = [records.plain(records.jobs([job.id])[0])]
-    saved += [{key: value for key, value in item.items() if key != "execution"} for item in items]
+    items = records.work_items(list(WorkItem.objects.values_list("id", flat=True)))
+    saved = [records.plain(record) | {"execution": None} for record in (*records.jobs([job.id]), *items)]
     wipe()
     imported(as_lines(saved), resume=True)
     job.refresh_from_db()
@@ -208,3 +204,45 @@ def test_a_unique_key_that_is_taken_is_named_by_line(sample, twin_is):
     with pytest.raises(InvalidInput, match=f"line {line}: job {twin.id} has the same unique_key"):
         imported(content)
     assert not Job.objects.filter(id=ended.id).exists()
+
+
+@pytest.mark.parametrize("requeued", [False, True])
+def test_a_later_export_of_a_stored_job_adds_no_work_to_its_retry(sample, requeued):
+    sample.broken.add(None)
+    job = sample.collect.enqueue()
+    run_jobs()
+    earlier = exported()
+    sample.broken.clear()
+    act("retry", job.id, TESTER)
+    if requeued:
+        run_jobs()
+        act("requeue", job.id, TESTER)
+    sample.broken.add(2)
+    run_jobs()
+    later = exported()
+    wipe()
+    imported(earlier)
+    assert imported(later).work_items == (7 if requeued else 3)
+    sample.broken.clear()
+    sample.runs.clear()
+    act("retry", job.id, TESTER)
+    run_jobs()
+    assert (job.state, pages(sample)) == ("succeeded", [0, 1, 2, 3])
+
+
+def test_a_periodic_job_goes_on_from_saved_search_replies(sample):
+    job = sample.collect.using(schedule="@daily", query_from=timezone.now() - timedelta(days=9)).enqueue()
+    for broken in ({None}, set()):
+        sample.broken.clear()
+        sample.broken.update(broken)
+        act("promote", job.id, TESTER)
+        run_jobs()
+    act("promote", job.id, TESTER)
+    covered = Job.objects.get().covered_until
+    items = records.work_items(list(WorkItem.objects.values_list("id", flat=True)))
+    saved = as_lines(map(records.plain, [*records.jobs([job.id]), *items]))
+    wipe()
+    imported(saved, resume=True)
+    assert Job.objects.get().covered_until == covered is not None
+    assert sorted(WorkItem.objects.values_list("execution", flat=True)) == [1, 2, 2, 2, 2, 3]
+    assert run_jobs() == 4 and (job.state, Job.objects.get().error) == ("scheduled", None)
