@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString
 
-from jobs.admin import masking
+from jobs import masking
 
 LIMIT = 10_000
 _TOKEN = re.compile(

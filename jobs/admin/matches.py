@@ -75,6 +75,7 @@ class Sweep(msgspec.Struct):
     confirmed: datetime
     matching: int
     eligible: int
+    periodic: int
     done: int = 0
     cursor: str | None = None
     finished: bool = False
@@ -84,7 +85,9 @@ class Sweep(msgspec.Struct):
         with sql.atomic() as now:
             pass
         matches = by_state(filters, now)
-        return cls(name, filters, now, matches.total(), eligible(action_for(name, filters), matches))
+        action = action_for(name, filters)
+        periodic = Counter({kind: jobs for kind, jobs in matches.items() if kind[1]})
+        return cls(name, filters, now, matches.total(), eligible(action, matches), eligible(action, periodic))
 
     @classmethod
     def unsign(cls, token: str) -> Self:

@@ -83,6 +83,7 @@ def _row(
         "id": id,
         "url": f"{home}/{id}",
         "state": job.state,
+        "periodic": job.schedule is not None,
         "status": wording.status(job.state),
         "note": note,
         "percent": job.progress_total and str(100 * (job.progress_done or 0) // job.progress_total),

@@ -7,7 +7,8 @@ from django.db.models import Count, Exists, OuterRef, QuerySet
 from django.db.models.functions import Coalesce, Length
 from django.http import QueryDict
 
-from jobs.admin import masking, wording
+from jobs import masking
+from jobs.admin import wording
 from jobs.admin.paging import Pager
 from jobs.models import Job, WorkItem
 from jobs.states import WORK_ITEM_STATES

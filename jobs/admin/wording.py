@@ -22,6 +22,12 @@ def status(state: str) -> str:
     return STATUS_WORDS.get(state, state)
 
 
+def refusal(reason: str) -> str:
+    """The engine's reason, less the states that would have done: the buttons show those."""
+    words = STATUS_WORDS | {NOT_READY: "held"}
+    return " ".join(words.get(word, word) for word in reason.partition(";")[0].split())
+
+
 def priority(value: int) -> str:
     return "HIGH" if value > 0 else "LOW" if value < 0 else "MEDIUM"
 

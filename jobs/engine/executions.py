@@ -10,7 +10,7 @@ from uuid import UUID
 from msgspec import Struct
 from uuid_utils.compat import uuid7
 
-from jobs import cron
+from jobs import cron, masking
 from jobs.engine import sql
 from jobs.engine.sql import Row
 from jobs.models import Job, WorkItem
@@ -113,8 +113,8 @@ def error_columns(error: str | None) -> Row:
 
 
 def kind_of(error: str) -> str:
-    """An error's first line with its ids and numbers blanked, which failures of one cause share."""
-    line = error[:1000].strip().partition("\n")[0]
+    """An error's first line with its ids, numbers and secrets blanked, which failures of one cause share."""
+    line = masking.text(error[:1000].strip().partition("\n")[0])
     named = re.match(r"[^\W\d][\w.]*(?=:|$)", line)
     exception = named[0] if named else ""
     message = _WORD.sub(lambda word: "#" if _IDENTIFYING.search(word[0]) else word[0], line[len(exception) :])

@@ -6,7 +6,8 @@ from django import template
 from django.urls import reverse
 from django.utils.html import format_html
 
-from jobs.admin import excerpts, masking, wording
+from jobs import masking
+from jobs.admin import excerpts, wording
 
 register = template.Library()
 register.filter("status", wording.status)

@@ -11,7 +11,7 @@ from jobs.admin import matches
 from jobs.models import Job
 from jobs.transfer import import_records
 from tests.explorer import shop
-from tests.explorer.screen import button, link, row, rows, search, search_box, tick, tick_page
+from tests.explorer.screen import button, link, next_refresh, row, rows, search, search_box, tick, tick_page
 
 pytestmark = pytest.mark.once
 
@@ -97,7 +97,7 @@ def test_the_toolbar_offers_what_fits_any_job_and_reports_the_rest(page):
     button(toolbar(page), "Retry").click()
     expect(status(page)).to_have_text("3 retried, 2 not eligible / failed")
     page.get_by_text("Why?").click()
-    expect(page.get_by_text(f"{done[0].id}: it is succeeded")).to_be_visible()
+    expect(page.get_by_text(re.compile(f"…{done[0].id.hex[-8:]}.*: it is completed$"))).to_be_visible()
     expect(toolbar(page)).to_be_hidden()
     tick(page, *failed)
     button(toolbar(page), "Cancel").click()
@@ -187,3 +187,30 @@ def test_after_a_bad_deploy_a_stranger_finds_the_cause_and_retries_exactly_those
     expect(page.get_by_text("37 failed jobs, 3 causes")).to_be_visible()
     retried = Job.objects.filter(stored_state="ready").values_list("handler").annotate(Count("id"))
     assert list(retried) == [("mail", 40_000)]
+
+
+def test_a_confirmation_counts_what_fits_and_warns_that_schedules_end(page):
+    shop.completed(2)
+    shop.charge.using(delay=3600).enqueue_many([()] * 30)
+    schedule = shop.charge.using(schedule="@yearly").enqueue()
+    [done] = shop.completed()
+    page.goto("/jobs?queue=billing")
+    tick(page, schedule, done)
+    button(toolbar(page), "Cancel").click()
+    dialog = page.get_by_role("dialog")
+    expect(dialog).to_contain_text(re.compile("Cancel 1 job.*ends a schedule for good.*1 that", re.DOTALL))
+    page.keyboard.press("Escape")
+    button(toolbar(page), "Select all 34 matching").click()
+    expect(toolbar(page)).to_contain_text("All 34 matching selected")
+    button(toolbar(page), "Cancel").click()
+    expect(dialog).to_contain_text(re.compile("Cancel 31 jobs.*ends a schedule for good", re.DOTALL))
+
+
+def test_a_slow_double_click_acts_on_one_job(page):
+    older, newer = shop.failed(2)
+    page.goto("/jobs?status=failed")
+    button(row(page, newer), "Retry").click()
+    expect(row(page, newer)).to_be_hidden()
+    button(row(page, older), "Retry").dispatch_event("click", {"detail": 2})
+    next_refresh(page)
+    assert shop.states([older, newer]) == ["failed", "ready"]

@@ -222,3 +222,16 @@ def test_clicking_a_handler_label_tag_or_error_refines_the_search(page):
     page.reload()
     expect(rows(page)).to_have_count(1)
     expect(search_box(page)).to_have_value(re.compile("^handler:.* AND label:.* AND tags:.* AND error_kind:"))
+
+
+def test_a_search_leaves_a_queue_that_nobody_chose_and_its_count_stays_true(page):
+    shop.completed()
+    shop.failed(2, handler=shop.mail)
+    page.goto("/jobs")
+    search(page, "state:failed")
+    expect(page.get_by_text("2 matching", exact=True)).to_be_visible()
+    shop.failed(30, handler=shop.mail)
+    expect(page.get_by_text("32 matching", exact=True)).to_be_visible()
+    page.goto("/jobs?queue=billing")
+    search(page, "state:failed")
+    expect(page.get_by_text("0 matching", exact=True)).to_be_visible()

@@ -7,6 +7,7 @@ import pytest
 from django.contrib.auth.models import Permission, User
 from django.test import Client
 
+from jobs import masking
 from jobs.engine import queues
 from jobs.engine.attempts import attempts_of
 from jobs.testing import run_jobs
@@ -116,6 +117,26 @@ def test_secrets_are_masked_wherever_they_are(operator):
     for path in [*pages(broken), f"/jobs/{job.id}", f"/jobs/{positional.id}", *downloads]:
         assert "hunter2" not in text_of(operator, path), path
     assert json.loads(text_of(operator, f"/jobs/{positional.id}/args")) == ["ada", "••••••"]
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "token=swordfish",
+        "Authorization: Bearer swordfish",
+        "db_password: 'swordfish'",
+        "ftp://ada:swordfish@db",
+    ],
+)
+def test_a_secret_in_an_error_is_in_no_link_and_no_failure_group(operator, error):
+    [broken] = shop.failed(error=f"refused {error}")
+    for path in pages(broken):
+        assert "swordfish" not in text_of(operator, path), path
+
+
+def test_prose_about_secrets_is_left_alone():
+    for text in ("InvalidPassword: too short", "bad token: expired", "the bearer is unknown"):
+        assert masking.text(text) == text
 
 
 def test_a_huge_value_is_cut_and_can_be_downloaded(operator):

@@ -9,7 +9,7 @@ import pytest
 from django.db.models import F
 
 from jobs.admin import excerpts, wording
-from jobs.models import Job, WorkItem
+from jobs.models import Job, Worker, WorkItem
 from jobs.testing import run_jobs
 from jobs.transfer import import_records
 from tests.explorer import shop
@@ -155,3 +155,26 @@ def test_a_traceback_without_library_frames_keeps_the_errors_of_a_group():
     library = '    |   File "/srv/site-packages/client.py", line 3, in post\n    |     send()\n'
     error = "    | TimeoutError: no reply\n"
     assert excerpts.application_frames(own + library + error) == own + error
+
+
+def test_the_end_of_an_id_finds_its_job(operator):
+    job, _ = shop.completed(2)
+    address = operator.get("/jobs/inspector", {"id": f"…{job.id.hex[-8:]}"})["Location"]
+    assert listed(operator, address) == [str(job.id)]
+
+
+def test_a_failure_among_many_children_shows_its_traceback(operator):
+    job = shop.collect.using(query={"pages": 30}).enqueue()
+    run_jobs()
+    opened = re.search("<details[^>]* open>(.*?)</details>", operator.get(f"/jobs/{job.id}").text, re.DOTALL)
+    assert "Traceback" in opened[1] and "page 2 is gone" in opened[1]
+
+
+def test_a_cancelled_schedule_that_is_still_declared_says_how_to_bring_it_back(operator):
+    job = shop.after("cancel", shop.charge.using(schedule="@daily").enqueue())
+    Job.objects.update(recurring="nightly")
+    shop.live_worker("charge")
+    assert listed(operator, "/jobs/schedules") == []
+    Worker.objects.update(recurring=["nightly"])
+    assert listed(operator, "/jobs/schedules") == [str(job.id)]
+    assert "To bring it back" in operator.get("/jobs/schedules").text

@@ -5,7 +5,7 @@ from collections import defaultdict
 from django.http import HttpRequest, JsonResponse
 from django.utils import timezone
 
-from jobs.admin import buttons, matches
+from jobs.admin import buttons, matches, wording
 from jobs.admin.filters import Filters
 from jobs.admin.shell import require
 from jobs.engine.actions import Action
@@ -31,7 +31,10 @@ def act(request: HttpRequest) -> JsonResponse:
         total.done += report.done
         total.not_eligible += report.not_eligible
         total.reasons |= report.reasons
-    reasons = [f"{id}: {reason}" for id, reason in total.reasons.items()]
+    refused = defaultdict(list)
+    for refused_id, reason in total.reasons.items():
+        refused[wording.refusal(reason)].append(f"…{refused_id.hex[-8:]}")
+    reasons = [f"{', '.join(ids)}: {reason}" for reason, ids in refused.items()]
     return JsonResponse({"message": buttons.outcome(action, total), "ok": not reasons, "reasons": reasons})
 
 
@@ -62,7 +65,9 @@ def confirm(request: HttpRequest) -> JsonResponse:
         scope["Search"] = filters.query(sweep.confirmed).reading
     if others := sweep.matching - sweep.eligible:
         scope["Left alone"] = f"{others:,} that cannot be {sweep.action.past}"
-    return JsonResponse({"total": sweep.eligible, "scope": scope, "token": sweep.signed()})
+    return JsonResponse(
+        {"total": sweep.eligible, "periodic": sweep.periodic, "scope": scope, "token": sweep.signed()}
+    )
 
 
 def step(request: HttpRequest) -> JsonResponse:

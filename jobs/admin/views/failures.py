@@ -6,7 +6,7 @@ from zlib import crc32
 from django.http import HttpRequest, HttpResponse
 
 from jobs import searching
-from jobs.admin import buttons, chart, excerpts, masking
+from jobs.admin import buttons, chart, excerpts
 from jobs.admin.filters import Filters
 from jobs.admin.paging import Pager
 from jobs.admin.shell import show
@@ -38,7 +38,7 @@ def _described(group: counts.FailureGroup, failed: int) -> dict[str, Any]:
     return {
         "key": f"{crc32(search.encode()):x}",
         "handler": group.handler,
-        "kind": masking.text(group.error_kind),
+        "kind": group.error_kind,
         "jobs": group.jobs,
         "share": f"{group.jobs / failed:.3f}",
         "first_seen": jobs.values_list("updated", flat=True).first(),

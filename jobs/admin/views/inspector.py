@@ -1,14 +1,17 @@
 """One job in full."""
 
+import re
 from typing import Any
 from uuid import UUID
 
 import msgspec
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
+from django.urls import reverse
 
-from jobs import values
-from jobs.admin import buttons, excerpts, masking, tree, wording
+from jobs import masking, values
+from jobs.admin import buttons, excerpts, tree, wording
+from jobs.admin.filters import Filters
 from jobs.admin.paging import Pager
 from jobs.admin.shell import require, show
 from jobs.engine.actions import ACTIONS
@@ -20,11 +23,15 @@ from jobs.states import COMPLETED
 
 DOCUMENTS = {"args": "Arguments", "kwargs": "Keyword arguments", "query": "Query", "result": "Result"}
 ATTEMPTS_PER_PAGE = 10
+# As a row shows it.
+END_OF_ID = re.compile(r"[….]*([0-9a-fA-F]{6,12})")
 
 
 def lookup(request: HttpRequest) -> HttpResponse:
     if not (text := request.GET.get("id", "").strip()):
         return show(request, "lookup", "lookup", {})
+    if ending := END_OF_ID.fullmatch(text):
+        return redirect(f"{reverse('jobs:list')}?{Filters(q=f'job_id:*{ending[1]}').encoded()}")
     try:
         return redirect("jobs:job", values.job_id(text))
     except InvalidInput as error:
@@ -40,6 +47,11 @@ def inspector(request: HttpRequest, job_id: UUID) -> HttpResponse:
     pager = Pager.of(request.GET, "attempts", ATTEMPTS_PER_PAGE)
     newest = attempts_of(job.id, pager.offset + pager.size + 1, item.id if item else None)
     attempts, attempt_pages = pager.cut(newest)
+    # Children that completed later would bury the failure.
+    buried = job.fanned_out and job.error and not item and pager.number == 1
+    if pinned := buried and not any(attempt.error for attempt in attempts):
+        failures = Attempt.objects.filter(job_id=job.id, error__isnull=False).order_by("-started")
+        attempts = [*failures[:1], *attempts]
     history = History.objects.filter(job_id=job.id).order_by("-at", "-id")
     events, history_pages = Pager.of(request.GET, "history").cut(history)
     tally = tree.tally(job)
@@ -55,6 +67,8 @@ def inspector(request: HttpRequest, job_id: UUID) -> HttpResponse:
         "tally": tally,
         "tree": tree.tree(job, item, request.GET, sees_payload),
         "attempts": [_attempt(attempt, sees_payload) for attempt in attempts],
+        "pinned": pinned,
+        "opened": ([attempt for attempt in attempts if job.error and attempt.error] or attempts)[:1],
         "attempt_pages": attempt_pages,
         "history": [(event, _past(event.action)) for event in events],
         "history_pages": history_pages,

@@ -24,7 +24,7 @@ def job_list(request: HttpRequest) -> HttpResponse:
     by_queue = counts.by_queue()
     everywhere = sum(by_queue.values(), Counter[str]())
     filters = Filters.of(request.GET)
-    if "queue" not in request.GET and not filters.q:
+    if unchosen := "queue" not in request.GET and not filters.q:
         filters = replace(filters, queue=next(iter(by_queue), ""))
     here = by_queue.get(filters.queue, Counter()) if filters.queue else everywhere
     permitted = buttons.permitted(request)
@@ -33,13 +33,15 @@ def job_list(request: HttpRequest) -> HttpResponse:
         if field := request.GET.get("field"):
             filters = replace(filters, q=searching.refine(filters.q, field, request.GET.get("value") or None))
         found = _results(filters, replace(pager, parameters=QueryDict(filters.encoded())), permitted)
-        found["total"] = None if filters.q else _count(here, filters.status)
+        if not filters.q:
+            found["total"] = _count(here, filters.status)
     except InvalidInput as error:
         found = {"problem": str(error), "pointer": _pointer(filters.q, error)}
     context = {
         "address": f"{home}?{filters.encoded()}" + (f"&page={pager.number}" if pager.number > 1 else ""),
         "home": home,
         "filters": filters,
+        "unchosen": unchosen,
         "everywhere": filters.encoded(queue=""),
         "unsearched": filters.encoded(q=""),
         "queues": sorted({*by_queue, filters.queue} - {""}),
@@ -64,7 +66,7 @@ def complete(request: HttpRequest) -> JsonResponse:
 
 
 def count(request: HttpRequest) -> JsonResponse:
-    """Asked once for each search, and never by a refresh: it can take as long as reading every match."""
+    """Asked apart from a refresh, and less often: it can take as long as reading every match."""
     try:
         return JsonResponse({"total": Filters.of(request.GET).query().count()})
     except searching.SearchTimeout:
@@ -81,6 +83,7 @@ def _results(filters: Filters, pager: Pager, permitted: tuple[str, ...]) -> dict
         "all_anded": query.all_anded and filters.encoded(q=query.all_anded),
         "rows": rows.rows(ids, permitted, f"?{filters.encoded()}"),
         "pages": pager.links(more=len(ids) == SIZE),
+        "total": pager.offset + len(ids) if len(ids) < SIZE and (ids or not pager.offset) else None,
     }
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 
 from jobs import cron
@@ -10,17 +11,18 @@ from jobs.admin.paging import Pager
 from jobs.admin.shell import show
 from jobs.engine import health
 from jobs.models import Job
-from jobs.states import UNFINISHED
+from jobs.states import CANCELLED, UNFINISHED
 
 ACTIONS = ("promote", "enable", "disable")
 
 
 def schedules(request: HttpRequest) -> HttpResponse:
-    periodic = Job.objects.filter(schedule__isnull=False, stored_state__in=UNFINISHED).live()
+    declared = {name for worker in health.live_workers() for name in worker.recurring}
+    missed = Q(stored_state=CANCELLED, recurring__in=declared)
+    periodic = Job.objects.filter(Q(stored_state__in=UNFINISHED) | missed, schedule__isnull=False).live()
     ordered = periodic.defer("args", "kwargs", "query", "result").order_by("job_name", "handler", "id")
     jobs, pages = Pager.of(request.GET).cut(ordered)
     permitted = tuple(name for name in buttons.permitted(request) if name in ACTIONS)
-    declared = {name for worker in health.live_workers() for name in worker.recurring}
     context = {"schedules": [_row(job, permitted, declared) for job in jobs], "pages": pages}
     return show(request, "schedules", "schedules", context)
 

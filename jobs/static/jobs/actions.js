@@ -26,9 +26,16 @@ function openDialog({ title, text, scope = {}, yes, no, danger = false }) {
   dialog.showModal();
 }
 
-function confirmed({ label, effect, confirm }, count, scope) {
+/** What a row or the inspector shows of its job. */
+function shownJob({ dataset: { state, actions, periodic } }) {
+  return { state, actions: actions?.split(" "), periodic: periodic !== undefined };
+}
+
+function confirmed({ action, label, effect, confirm }, count, periodic, scope) {
   const what = `${label} ${counted(count)}`;
-  openDialog({ title: `${what}?`, text: effect, scope, yes: what, no: "Go back", danger: confirm !== undefined });
+  const schedules = periodic === 1 ? "a schedule" : `${periodic.toLocaleString("en")} schedules`;
+  const warning = action === "cancel" && periodic ? ` It ends ${schedules} for good; to pause one, use Disable.` : "";
+  openDialog({ title: `${what}?`, text: effect + warning, scope, yes: what, no: "Go back", danger: confirm !== undefined });
   return new Promise((resolve) => {
     dialog.addEventListener("close", () => resolve(dialog.returnValue === "yes"), { once: true });
   });
@@ -67,21 +74,24 @@ async function perform(rows, work) {
   return Boolean(outcome);
 }
 
-/** `jobs` maps each id to the state in which it was shown. */
+/** `jobs` maps each id to the job as it was shown. */
 async function actOnJobs(button, jobs, alsoBusy = []) {
   const offer = { ...button.dataset };
   const scope = jobs.size === 1 ? { Job: [...jobs.keys()][0] } : {};
-  if ("confirm" in offer && !(await confirmed(offer, jobs.size, scope))) return false;
-  const fields = { action: offer.action, jobs: [...jobs].map((entry) => entry.join(":")).join(",") };
+  const fitting = [...jobs.values()].filter((job) => job.actions?.includes(offer.action) ?? true);
+  const periodic = fitting.filter((job) => job.periodic).length;
+  if (fitting.length < jobs.size) scope["Left alone"] = `${jobs.size - fitting.length} that ${offer.label} does not fit`;
+  if ("confirm" in offer && !(await confirmed(offer, fitting.length, periodic, scope))) return false;
+  const fields = { action: offer.action, jobs: [...jobs].map(([id, job]) => `${id}:${job.state}`).join(",") };
   return perform([...jobs.keys(), ...alsoBusy], () => askJson(`${home}/act`, { fields }));
 }
 
 function actOnMatches(button, filters, alsoBusy) {
   const offer = { ...button.dataset };
   return perform(alsoBusy, async () => {
-    const { refusal, total, scope, token } = await askJson(`${home}/matches/confirm?${filters}&action=${offer.action}`);
+    const { refusal, total, periodic, scope, token } = await askJson(`${home}/matches/confirm?${filters}&action=${offer.action}`);
     if (refusal) throw new Error(refusal);
-    return (await confirmed(offer, total, scope)) && sweep(offer.label, total, token);
+    return (await confirmed(offer, total, periodic, scope)) && sweep(offer.label, total, token);
   });
 }
 
@@ -106,15 +116,18 @@ async function sweep(label, total, token) {
   return token ? { message: `${step.message}, then stopped. The rest were left as they were.` } : step;
 }
 
-on("click", "[data-job] [data-action]", (button) => {
-  const { job, state } = button.closest("[data-job]").dataset;
-  actOnJobs(button, new Map([[job, state]]));
+/** By the second half of a double click, another button may have moved under the pointer. */
+const onPress = (selector, act) => on("click", selector, (button, event) => event.detail < 2 && act(button));
+
+onPress("[data-job] [data-action]", (button) => {
+  const holder = button.closest("[data-job]");
+  actOnJobs(button, new Map([[holder.dataset.job, shownJob(holder)]]));
 });
-on("click", "[data-filters] [data-action]", (button) => {
+onPress("[data-filters] [data-action]", (button) => {
   const row = button.closest("[data-filters]");
   actOnMatches(button, row.dataset.filters, [row.id]);
 });
-on("click", "[data-queue]", (button) => {
+onPress("[data-queue]", (button) => {
   const { queue, action } = button.dataset;
   perform([button.closest("tr").id], () => askJson(`${home}/queues/switch`, { fields: { queue, action } }));
 });

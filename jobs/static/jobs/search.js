@@ -4,6 +4,8 @@
 let choices = [];
 let highlighted = -1;
 let completionsAsked = 0;
+// A queue that was picked for the person must not narrow their search.
+let unchosenQueue = "unchosen" in $("#queue").dataset ? $("#queue").value : null;
 
 function showChoices(found, index = -1) {
   [choices, highlighted] = [found, index];
@@ -44,6 +46,8 @@ function accept({ before, after, typed }) {
 
 function applyFilters() {
   closeChoices();
+  if ($("#queue").value === unchosenQueue && $("#q").value.trim()) $("#queue").value = "";
+  unchosenQueue = null;
   live.go(`${home}?${new URLSearchParams(new FormData($("#filters")))}`);
 }
 

@@ -6,17 +6,18 @@ const WHOLE_ID = /^[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}$/;
 const ticked = new Map();
 // Set while all matches are selected: their total, and the actions that fit any of them.
 let allMatches = null;
-// How many jobs a search finds. It is asked for once, not at each refresh.
-let searchTotal = null;
+// How many jobs match. Counting a search can be slow, so it is not repeated at each refresh.
+let matching = null;
+let recountAt = 0;
 
 const jobRows = () => $$("#jobs tr[data-job]");
 const visibleRows = () => jobRows().filter((row) => !row.hidden);
 const filtersNow = () => location.search.slice(1);
 
 function tick(row, isTicked) {
-  const { job, state, actions } = row.dataset;
+  const { job } = row.dataset;
   if (!isTicked) ticked.delete(job);
-  else if (!ticked.has(job)) ticked.set(job, { state, actions: actions.split(" ") });
+  else if (!ticked.has(job)) ticked.set(job, shownJob(row));
 }
 
 function deselect() {
@@ -26,7 +27,7 @@ function deselect() {
 }
 
 function showSelection() {
-  const part = $("#id-filter").value.trim().toLowerCase();
+  const part = $("#id-filter").value.trim().toLowerCase().replace(/^[….]+/, "");
   for (const row of jobRows()) {
     const box = row.querySelector("input");
     row.hidden = !row.dataset.job.includes(part);
@@ -44,26 +45,33 @@ function showSelection() {
 function showToolbar() {
   const fitting = allMatches?.actions ?? [...ticked.values()].flatMap((job) => job.actions);
   const buttons = $$("#toolbar [data-action]");
-  const total = $("#results").dataset.total ? Number($("#results").dataset.total) : searchTotal;
   const narrowed = $("#queue").value || $("#q").defaultValue || $("#filters [name=status]");
   for (const button of buttons) button.hidden = !fitting.includes(button.dataset.action);
   $("#toolbar").hidden = !ticked.size && !allMatches;
   $("#inapplicable").hidden = buttons.some((button) => !button.hidden);
   $("#selected").textContent = allMatches ? `All ${allMatches.total.toLocaleString("en")} matching selected` : `${ticked.size} selected`;
-  $("#select-matches").hidden = Boolean(allMatches) || !narrowed || (total !== null && total <= ticked.size);
-  $("#select-matches").textContent = `Select all ${total === null ? "" : `${total.toLocaleString("en")} `}matching`;
+  $("#select-matches").hidden = Boolean(allMatches) || !narrowed || (matching !== null && matching <= ticked.size);
+  $("#select-matches").textContent = `Select all ${matching === null ? "" : `${matching.toLocaleString("en")} `}matching`;
 }
 
-async function countSearch() {
-  const filters = filtersNow();
-  searchTotal = null;
-  $("#matching").textContent = "";
-  if (!$("#reading")) return;
-  const { total = null } = await askJson(`${home}/count?${filters}`).catch(() => ({}));
-  if (filters !== filtersNow() || total === null) return;
-  searchTotal = total;
-  $("#matching").textContent = `${total.toLocaleString("en")} matching`;
+function showTotal(total) {
+  matching = total;
+  $("#matching").textContent = total === null || !$("#reading") ? "" : `${total.toLocaleString("en")} matching`;
   showSelection();
+}
+
+async function countMatches() {
+  const [filters, began, known] = [filtersNow(), performance.now(), $("#results").dataset.total];
+  if (known || !$("#reading")) {
+    recountAt = 0;
+    return showTotal(known ? Number(known) : null);
+  }
+  if (began < recountAt) return;
+  recountAt = Infinity;
+  const { total = null } = await askJson(`${home}/count?${filters}`).catch(() => ({}));
+  if (filters !== filtersNow()) return;
+  recountAt = began + Math.max(5_000, 30 * (performance.now() - began));
+  if (!$("#results").dataset.total) showTotal(total);
 }
 
 on("change", "#jobs input", (box) => {
@@ -85,8 +93,7 @@ on("click", "#select-matches", async () => {
   $("#toolbar button:not([hidden])").focus();
 });
 on("click", "#toolbar [data-action]", async (button) => {
-  const shown = new Map([...ticked].map(([id, job]) => [id, job.state]));
-  const acted = allMatches ? actOnMatches(button, filtersNow(), ["toolbar"]) : actOnJobs(button, shown, ["toolbar"]);
+  const acted = allMatches ? actOnMatches(button, filtersNow(), ["toolbar"]) : actOnJobs(button, new Map(ticked), ["toolbar"]);
   if (await acted) deselect();
 });
 on("click", "#deselect", () => {
@@ -105,12 +112,16 @@ on("input", "#id-filter", (input) => {
   else showSelection();
 });
 
-explorer.addEventListener("refreshed", showSelection);
-explorer.addEventListener("acted", countSearch);
+explorer.addEventListener("refreshed", () => {
+  showSelection();
+  countMatches();
+});
+explorer.addEventListener("acted", () => (recountAt = 0));
 explorer.addEventListener("moved", () => {
   $("#id-filter").value = "";
+  recountAt = 0;
+  showTotal(null);
   deselect();
-  countSearch();
 });
 showSelection();
-countSearch();
+countMatches();

@@ -16,11 +16,19 @@ SECRET_KEY = re.compile(_KEYS, re.IGNORECASE)
 _ASSIGNED = re.compile(
     rf"""((?:{_KEYS})[\w-]{{0,30}}(?:=|["'] ?: ?))("[^"\n]*"?|'[^'\n]*'?|[^\s,&;)}}]+)""", re.IGNORECASE
 )
+# After a bare colon there is most often prose, as in `bad token: expired`, so fewer keys count.
+_ANNOUNCED = re.compile(
+    r"(?<![a-z])((?:password|passwd|passphrase|secret|api[-_ ]?key): ['\"]?"
+    r"|bearer (?=\S{8})|authorization: basic )[^\s,'\"]+",
+    re.IGNORECASE,
+)
 _IN_ADDRESS = re.compile(r"(://[^\s/:@]{0,255}:)[^\s/@]{1,255}(?=@)")
 
 
 def text(message: str) -> str:
-    return _IN_ADDRESS.sub(rf"\1{MASK}", _ASSIGNED.sub(rf"\1{MASK}", message))
+    for secret in (_ANNOUNCED, _ASSIGNED, _IN_ADDRESS):
+        message = secret.sub(rf"\1{MASK}", message)
+    return message
 
 
 def document(value: Any) -> Any:
