@@ -1,5 +1,8 @@
 """The web server's settings: `gunicorn --config python:config.gunicorn`."""
 
+import gc
+from typing import Any
+
 from config import environment
 
 wsgi_app = "config.wsgi:application"
@@ -11,3 +14,9 @@ graceful_timeout = 10
 limit_request_line = 0  # a search in a URL may be far longer than gunicorn's highest limit
 control_socket_disable = True
 loglevel = "warning"
+
+
+def pre_fork(server: Any, worker: Any) -> None:
+    # At the default threshold every page of records sets off several collections.
+    gc.freeze()
+    gc.set_threshold(20_000)

@@ -29,6 +29,7 @@ TEXT_SAMPLE, TEXT_WALK = 2_000, 40_000
 # Asking for this many keeps the planner from walking after a rare word that its statistics happen to hold.
 RARE_TEXT = 400
 MOST_RUNS = 24
+LONGEST_PREPARED = 2_000
 _UNLIMITED = 2**62
 
 # A sort key and an id.
@@ -96,11 +97,13 @@ class Finder:
         def first(most: int, within: int | None = None, after: Any = None) -> list[Row]:
             keys = self.filters.first_keys(text, most, self.order.descending, within, after)
             sql, params = standing_alone(self.filters.model, keys)
-            return run(
+            statement = (
                 f"SELECT sort_key, side_key FROM {sql} having_text "
-                f"LEFT JOIN ({others.sql}) matching ON row_id = side_key",
-                params + others.params,
+                f"LEFT JOIN ({others.sql}) matching ON row_id = side_key"
             )
+            # The sample is walked whatever the words are, so one plan serves them all.
+            reusable = within == TEXT_SAMPLE and len(statement) < LONGEST_PREPARED
+            return run(statement, params + others.params, prepare=reusable)
 
         if on_postgres():
             found = first(most, TEXT_SAMPLE)
@@ -119,9 +122,8 @@ class Finder:
     def _among(self, few: Statement) -> list[Row] | None:
         """The first matches among the rows that pass a test, which most often none does."""
         table = self.filters.model._meta.db_table
-        if not run(
-            f"SELECT 1 FROM {table} WHERE {few.sql} ORDER BY {self.order.field.sort} LIMIT 1", few.params
-        ):
+        any_row = f"SELECT 1 FROM {table} WHERE {few.sql} ORDER BY {self.order.field.sort} LIMIT 1"
+        if not run(any_row, few.params, prepare=True):
             return []
         rows, complete = self._walk(self._walking(Q(RawSQL(*few, BOOLEAN))), MODEST, 0, self._needed)
         return rows if complete else None
@@ -192,4 +194,5 @@ class Finder:
         return select(self.filters.model, {"sort_key": self.order.key, "row_id": F("id"), **extra}, where)
 
     def _page(self, sql: str, params: tuple[Any, ...]) -> list[Any]:
-        return run(f"{sql} {self.order.sql} LIMIT {self.size} OFFSET {self.offset}", params)
+        statement = f"{sql} {self.order.sql} LIMIT {self.size} OFFSET {self.offset}"
+        return run(statement, params, prepare=not params and not self.offset)
