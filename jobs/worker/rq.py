@@ -108,7 +108,9 @@ class Worker(rq.Worker):
                 self.connection.hset(self.key, mapping=self.serialize())
                 worker_registration.register(self)
             # RQ's scheduler dies with Redis, and RQ would notice only after ten minutes.
-            if self.scheduler and self.scheduler._process and not self.scheduler._process.is_alive():
+            # One started during a shutdown could miss its signal, and RQ would wait for it for ever.
+            scheduler = self.scheduler and not self._shutdown_requested_date and self.scheduler._process
+            if scheduler and not scheduler.is_alive():
                 self.scheduler.acquire_locks(auto_start=True)
         super().heartbeat(timeout, pipeline)
 

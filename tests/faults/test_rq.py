@@ -129,6 +129,21 @@ def test_a_worker_that_is_forced_to_end_leaves_no_horse_and_no_scheduler(fleet, 
 
 
 @on_postgres
+def test_a_shutdown_during_a_job_does_not_start_the_scheduler_again(fleet, ledger, queue):
+    worker = fleet.start("--with-scheduler", "--name", "named")
+    worker.wait_for_log("Scheduler for default started")
+    queue.enqueue(handlers.held, "last")
+    ledger.wait_for("start", "last")
+
+    send_shutdown_command(queue.connection, "named")
+    worker.wait_for_log("has stopped")  # RQ's scheduler.
+    ledger.open_gate("last")
+
+    assert worker.wait(30) == 0
+    assert worker.log.count("Acquired scheduler lock") == 1
+
+
+@on_postgres
 def test_after_redis_restarts_the_worker_registers_schedules_and_obeys_again(
     fleet, ledger, queue, redis_server
 ):
