@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Case, F, Value, When
+from django.db.models import Case, F, When
 
 from jobs.engine import counts, schedules, sql
 from jobs.engine.attempts import UNRECORDED
@@ -38,9 +38,6 @@ from jobs.states import (
     UNFINISHED,
 )
 
-# A live worker stops a handler well within this time. Until then the item keeps its lease token, so
-# that it neither starts again elsewhere nor frees its concurrency slot.
-STOP_SECONDS = 2
 FAILED_BY_HAND = "Failed by hand"
 Jobs = Sequence[LockedJob]
 
@@ -139,14 +136,15 @@ def enable(jobs: Jobs, now: datetime) -> None:
     sql.update(Job, rows, {"updated": now})
 
 
-def stop_handlers(ids: Sequence[UUID], now: datetime) -> None:
-    """Prepare running jobs for an action that takes their items away from their workers."""
+def keep_live_fields(ids: Sequence[UUID]) -> None:
+    """Prepare running jobs for an action that takes their items away from their workers.
+
+    The items keep their leases until the workers let go, or the leases end and the wardens kill the
+    handlers. Until then they neither start again elsewhere nor free their concurrency slots.
+    """
     running = Job.objects.filter(id__in=sql.among(ids)).live("started", "attempts")
     rows = running.values_list("id", "started", "attempts")
     sql.update(Job, [{"id": id, "stored_started": at, "stored_attempts": n} for id, at, n in rows])
-    limit = now + timedelta(seconds=STOP_SECONDS)
-    leased = WorkItem.objects.filter(job_id__in=sql.among(ids), lease__isnull=False, lease_until__gt=limit)
-    leased.update(lease_until=Value(limit))
 
 
 def _items(jobs: Jobs, *states: str) -> Any:

@@ -175,7 +175,7 @@ def _perform(
     # A disabled job's last execution may still be running.
     running = [job.id for job in jobs if states[job.id] in (RUNNING, DISABLED)]
     if action.stops and running:
-        effects.stop_handlers(running, now)
+        effects.keep_live_fields(running)
         # A worker has this long to finish a claim and as long again to start it, or else it looks again.
         # So nothing starts after the reply.
         transaction.on_commit(lambda: time.sleep(2 * START_WITHIN_SECONDS))

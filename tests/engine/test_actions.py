@@ -134,3 +134,12 @@ def test_cancelling_a_failed_job_keeps_when_it_ended(broken):
     ended = fresh(made).finished
     act("cancel", made.id, OPERATOR)
     assert (made.state, fresh(made).finished) == ("cancelled", ended)
+
+
+def test_a_retry_leaves_a_silent_worker_its_whole_lease(broken):
+    made = broken.enqueue()
+    claim()
+    handler_is_killed_at = WorkItem.objects.get().lease_until
+    act("move_to_wait", made.id, OPERATOR)
+    assert (made.state, claim()) == ("ready", None)
+    assert WorkItem.objects.get().lease_until == handler_is_killed_at

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from django.db import connection, transaction
 
-from jobs.engine import counts, effects, leases, schedules
+from jobs.engine import counts, leases, schedules
 from jobs.engine.claim import Claimer
 from jobs.engine.operate import act
 from jobs.engine.prune import prune
@@ -229,8 +229,7 @@ def test_two_workers_race_for_a_tick():
     assert WorkItem.objects.count() == 1
 
 
-def test_the_next_execution_waits_for_the_handler_of_one_that_was_failed_by_hand(monkeypatch):
-    monkeypatch.setattr(effects, "STOP_SECONDS", 3600)
+def test_the_next_execution_waits_for_the_handler_of_one_that_was_failed_by_hand():
     job = handlers.quick.using(schedule="@yearly").enqueue("a")
     act("promote", job.id, OPERATOR)
     failed = claim()
