@@ -18,6 +18,8 @@ COMPLETED: Final = "completed"
 WAITING: Final = (NOT_READY, SCHEDULED, READY)
 UNFINISHED: Final = (*WAITING, RUNNING, DISABLED)
 ENDED: Final = (SUCCEEDED, FAILED, DISCARDED, CANCELLED)
+# The states from which an execution can still go on.
+REVIVABLE: Final = (*UNFINISHED, FAILED, DISCARDED)
 JOB_STATES: Final = (*UNFINISHED, *ENDED, DELETED)
 # Cancelled and deleted jobs are found only by search or id.
 LISTED: Final = tuple(state for state in JOB_STATES if state not in (CANCELLED, DELETED))

@@ -33,6 +33,7 @@ from jobs.states import (
     FAILED,
     NOT_READY,
     READY,
+    REVIVABLE,
     RUNNING,
     SCHEDULED,
     UNFINISHED,
@@ -57,7 +58,7 @@ def retry(jobs: Jobs, now: datetime) -> None:
         by_execution[job.execution].append(job)
     executing: set[UUID] = set()
     for execution, alike in by_execution.items():
-        incomplete = _items(alike, *UNFINISHED, FAILED, DISCARDED).filter(execution=execution)
+        incomplete = _items(alike, *REVIVABLE).filter(execution=execution)
         executing.update(incomplete.values_list("job_id", flat=True).distinct())
         incomplete.update(
             stored_state=READY, due=now, updated=now, attempts=0, suspect=False, error=None, finished=None

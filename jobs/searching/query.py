@@ -121,14 +121,8 @@ class Query:
         )
 
     def _rows(self, finder: Finder, stored: Stored | None) -> list[Row]:
-        if self.table is JOBS and self.condition == EVERYTHING and (first := finder.order.first_jobs):
-            rows = replace(finder, hint=first, order=replace(finder.order, may_be_unset=False)).sort_all()
-            if len(rows) == finder.size:
-                return rows
-        if lately := self._ran_lately(finder):
-            rows = replace(finder, hint=lately).sort_all()
-            if len(rows) == finder.size:
-                return rows
+        if (head := self._head(finder)) and len(rows := head.sort_all()) == finder.size:
+            return rows
         few = any(isinstance(part, Where) and part.few for part in conjuncts(self.condition))
         if stored is not None and (kept := Kept(self.condition, stored)).asked:
             if not kept.groups:
@@ -140,14 +134,19 @@ class Query:
             finder.runs_suffice = kept.asks_nothing_else and "handler" not in kept.asked
         return finder.find(indexed=finder.order.name in self.table.indexed, few=few)
 
-    def _ran_lately(self, finder: Finder) -> Q | None:
-        """The jobs that come first by a time of their run, which only a block index holds."""
-        name = finder.order.name
-        if self.table is not JOBS or name not in ("started", "finished") or not finder.order.descending:
+    def _head(self, finder: Finder) -> Finder | None:
+        """The same search among the few jobs that come first, if a partial or block index finds those."""
+        order = finder.order
+        if self.table is not JOBS:
             return None
-        depth = RECENT_PER_NEEDED * (finder.offset + finder.size)
-        since = Job.objects.order_by("-updated").values_list("updated", flat=True)[depth : depth + 1]
-        return parse_jobs(f"{name}:>={since[0].isoformat(timespec='microseconds')}").q if since else None
+        if self.condition == EVERYTHING and (first := order.first_jobs):
+            return replace(finder, hint=first, order=replace(order, may_be_unset=False))
+        if order.name in ("started", "finished") and order.descending:
+            depth = RECENT_PER_NEEDED * (finder.offset + finder.size)
+            if since := Job.objects.order_by("-updated").values_list("updated", flat=True)[depth : depth + 1]:
+                lately = parse_jobs(f"{order.name}:>={since[0].isoformat(timespec='microseconds')}")
+                return replace(finder, hint=lately.q)
+        return None
 
     def _count(self, condition: Condition, stored: Stored | None) -> int:
         matches = replace(self, condition=condition).queryset()

@@ -12,12 +12,10 @@ from jobs.engine.enqueue import find_twins
 from jobs.engine.sql import Row, Rows
 from jobs.errors import InvalidInput
 from jobs.models import Attempt, History, Job, JobText, WorkItem
-from jobs.states import DELETED, DISCARDED, FAILED, UNFINISHED
+from jobs.states import DELETED, REVIVABLE, UNFINISHED
 from jobs.transfer import resuming
 from jobs.transfer.owners import Owner, owners
 from jobs.transfer.spool import Batch, Spool
-
-REVIVABLE = (*UNFINISHED, FAILED, DISCARDED)
 
 
 def job_tables(batch: Batch, spool: Spool) -> tuple[list[Row], list[Rows]]:

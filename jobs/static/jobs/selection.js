@@ -57,7 +57,6 @@ function showToolbar() {
 function showTotal(total) {
   matching = total;
   $("#matching").textContent = total === null || !$("#reading") ? "" : `${total.toLocaleString("en")} matching`;
-  showSelection();
 }
 
 async function countMatches() {
@@ -72,6 +71,7 @@ async function countMatches() {
   if (filters !== filtersNow()) return;
   recountAt = began + Math.max(5_000, 30 * (performance.now() - began));
   if (!$("#results").dataset.total) showTotal(total);
+  showSelection();
 }
 
 on("change", "#jobs input", (box) => {
@@ -113,8 +113,8 @@ on("input", "#id-filter", (input) => {
 });
 
 explorer.addEventListener("refreshed", () => {
-  showSelection();
   countMatches();
+  showSelection();
 });
 explorer.addEventListener("acted", () => (recountAt = 0));
 explorer.addEventListener("moved", () => {
@@ -123,5 +123,5 @@ explorer.addEventListener("moved", () => {
   showTotal(null);
   deselect();
 });
-showSelection();
 countMatches();
+showSelection();
