@@ -1,5 +1,5 @@
 #!/usr/bin/env python
-from config.manage import main
+from jobs.site.manage import main
 
 if __name__ == "__main__":
-    main()
+    main("config.settings")

@@ -2,8 +2,8 @@
 
 import os
 
-from config.settings import *  # noqa: F403
-from config.settings import INSTALLED_APPS
+from jobs.site.settings import *  # noqa: F403
+from jobs.site.settings import INSTALLED_APPS
 
 INSTALLED_APPS = [*INSTALLED_APPS, "django_tasks_db"]
 RQ_QUEUES = {"default": {"URL": os.environ["REDIS_URL"]}}

@@ -149,9 +149,10 @@ def fill(count):
     from django.core.management import call_command
     from django.db import connection
 
-    from jobs.engine import counts, sql
+    from jobs.db import sql
     from jobs.models import Job, JobText, WorkItem
     from jobs.models.text import search_text
+    from jobs.stats import counts
 
     call_command("migrate", verbosity=0)
     if Job.objects.exists():
@@ -172,6 +173,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", type=int)
     options = parser.parse_args()
-    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "jobs.site.settings")
     django.setup()
     fill(options.jobs)

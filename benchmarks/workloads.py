@@ -20,7 +20,7 @@ from tests.support.waiting import wait_until
 
 
 def succeeded():
-    from jobs.engine import counts
+    from jobs.stats import counts
 
     return counts.lifetime().completed
 
@@ -164,7 +164,7 @@ def main():
     with benchmark_postgres() as postgres, Redis() as redis, tempfile.TemporaryDirectory() as folder:
         small, large = (database_with_history(postgres, size) for size in (10_000, history))
         env = {"REDIS_URL": redis.url, "JOBS_MODULES": "benchmarks.handlers", "DATABASE_URL": small}
-        os.environ.update(env, DJANGO_SETTINGS_MODULE="config.settings", JOBS_DATA_DIR=folder)
+        os.environ.update(env, DJANGO_SETTINGS_MODULE="jobs.site.settings", JOBS_DATA_DIR=folder)
         django.setup()
         from django.db import connection
 

@@ -13,10 +13,10 @@ from django.db.models import Count
 from chaos import handlers
 from chaos.soak import VERDICT
 from chaos.workload import CHILDREN
-from jobs.engine import counts
+from jobs.core.states import ENDED
 from jobs.engine.effects import FAILED_BY_HAND
 from jobs.models import Attempt, Job, WorkItem
-from jobs.states import ENDED
+from jobs.stats import counts
 
 
 @dataclass

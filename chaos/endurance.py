@@ -68,15 +68,16 @@ def drain(size, servers):
     """The rate from the first start to the last finish, and the cost. The jobs are enqueued beforehand."""
     from chaos.handlers import noop
     from chaos.workload import ACTOR
-    from jobs.engine import counts, queues
+    from jobs.engine import pauses
     from jobs.models import Job
+    from jobs.stats import counts
 
     wave = Job.objects.filter(created__gte=timezone.now())
     goal = counts.lifetime().completed + size
-    queues.pause("default", ACTOR)
+    pauses.pause("default", ACTOR)
     noop.enqueue_many((number,) for number in range(size))
     cpu_before = cpu_seconds(servers)
-    queues.resume("default")
+    pauses.resume("default")
     wait_until(lambda: counts.lifetime().completed == goal, timeout=60 + size / 100, interval=0.25)
     cost = (cpu_seconds(servers) - cpu_before) / size * 1e6
     span = wave.aggregate(first=Min("stored_started"), last=Max("finished"))

@@ -15,7 +15,7 @@ from django.contrib.auth.models import Group
 from django.db import transaction
 
 from jobs import current, job
-from jobs.conf import setting
+from jobs.core.conf import setting
 from tests.faults.ledger import note
 
 CONCURRENCY = 2

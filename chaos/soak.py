@@ -10,8 +10,8 @@ from django.utils import timezone
 from chaos import faults, handlers
 from chaos.crew import Crew
 from chaos.workload import Operator, Workload
+from jobs.core.states import ENDED, UNFINISHED
 from jobs.models import Job, WorkItem
-from jobs.states import ENDED, UNFINISHED
 from tests.faults.ledger import Ledger
 from tests.support.waiting import wait_until
 

@@ -39,7 +39,7 @@ def set_up(sqlite, **settings):
             "JOBS_MODULES": "chaos.handlers",
             **{name: str(value) for name, value in settings.items()},
         }
-        os.environ.update(env, DJANGO_SETTINGS_MODULE="config.settings")
+        os.environ.update(env, DJANGO_SETTINGS_MODULE="jobs.site.settings")
         django.setup()
         call_command("migrate", verbosity=0)
         yield Stage(stack.enter_context(Site(folder, **env)), redis, postgres)

@@ -6,7 +6,7 @@ from collections import Counter
 from contextlib import suppress
 
 from chaos import handlers
-from jobs.engine import queues
+from jobs.engine import pauses
 from jobs.engine.operate import Actor, act
 from jobs.errors import Refused
 from jobs.models import Job
@@ -75,9 +75,9 @@ class Operator:
             if candidates := list(jobs.order_by("created").values_list("id", flat=True)[:50]):
                 self.apply(action, self.luck.choice(candidates))
         if self.luck.random() < 0.1:
-            queues.pause("default", ACTOR)
+            pauses.pause("default", ACTOR)
             time.sleep(0.1)
-            queues.resume("default")
+            pauses.resume("default")
             self.done["pause"] += 1
 
     def apply(self, action, job_id):

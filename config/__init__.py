@@ -1,1 +1,1 @@
-"""The ready-made site: settings from the environment, `serve` and the demo."""
+"""The Django project of this checkout, built on the ready-made site."""

@@ -1,7 +1,7 @@
 """Background jobs for Django that are never lost and can always be found."""
 
-from jobs.context import current
-from jobs.declarations import job, recurring
+from jobs.declaring.context import current
+from jobs.declaring.declarations import job, recurring
 from jobs.errors import PermanentError
 
 __all__ = ["PermanentError", "current", "job", "recurring"]

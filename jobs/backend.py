@@ -19,11 +19,12 @@ from django.apps import apps
 from django.core.exceptions import ImproperlyConfigured
 from django.utils.module_loading import import_string
 
-from jobs import current, values
-from jobs.declarations import Handler
+from jobs import current
+from jobs.core import values
+from jobs.core.states import RUNNING, SUCCEEDED, UNFINISHED
+from jobs.declaring.declarations import Handler
+from jobs.declaring.registry import registry
 from jobs.errors import InvalidInput
-from jobs.registry import registry
-from jobs.states import RUNNING, SUCCEEDED, UNFINISHED
 
 logger = logging.getLogger("jobs.worker")
 _PACKAGE = "django.tasks" if django.VERSION >= (6, 0) else "django_tasks"
@@ -70,7 +71,7 @@ class JobsBackend(BaseTaskBackend):
         return result
 
     def get_result(self, result_id: str) -> Any:
-        from jobs.engine.attempts import attempts_of
+        from jobs.stats.attempts import attempts_of
 
         job = None
         with suppress(InvalidInput):

@@ -10,11 +10,11 @@ from django.db import DEFAULT_DB_ALIAS, connection, router
 from django.urls import URLResolver, get_resolver
 from django.utils.module_loading import import_string
 
-from jobs import values
-from jobs.conf import setting
+from jobs.core import values
+from jobs.core.conf import setting
+from jobs.declaring.registry import registry
 from jobs.errors import BadDeclaration
 from jobs.models import Job
-from jobs.registry import registry
 
 # The checks with this tag import nothing heavy, so every `jobs` command runs them.
 QUICK = "jobs"

@@ -3,10 +3,10 @@
 from collections.abc import Collection
 from time import monotonic
 
+from jobs.declaring.registry import registry
 from jobs.engine import schedules
 from jobs.engine.claim import Claimer
 from jobs.engine.settle import settle
-from jobs.registry import registry
 from jobs.worker.announce import announce
 from jobs.worker.attempt import run_attempt
 from jobs.worker.logs import capturing

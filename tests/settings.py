@@ -10,12 +10,12 @@ for name in list(os.environ):
         del os.environ[name]
 os.environ["JOBS_DATA_DIR"] = tempfile.mkdtemp(prefix="jobs-test-")
 
-from config.settings import *  # noqa: E402, F403
-from config.settings import DATABASES, JOBS_DATA_DIR  # noqa: E402
+from jobs.site.settings import *  # noqa: E402, F403
+from jobs.site.settings import DATABASES, JOBS_DATA_DIR  # noqa: E402
 
 database = DATABASES["default"]
 database["CONN_MAX_AGE"] = 0
-if database["ENGINE"] == "config.sqlite":
+if database["ENGINE"] == "jobs.site.sqlite":
     # A file, so that real workers can share it.
     database["NAME"] = str(JOBS_DATA_DIR / "jobs.sqlite3")
     database["TEST"] = {"NAME": database["NAME"]}

@@ -6,10 +6,10 @@ from typing import NamedTuple
 from django.http import HttpRequest
 from django.template.loader import render_to_string
 
+from jobs.core.states import RUNNING
 from jobs.engine.actions import ACTIONS, OPERATE, REMOVE, Action
 from jobs.engine.operate import Actor, Report
 from jobs.errors import InvalidInput
-from jobs.states import RUNNING
 
 
 class Button(NamedTuple):

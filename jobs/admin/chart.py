@@ -7,7 +7,7 @@ from typing import Any
 
 from django.utils import timezone
 
-from jobs.engine import counts
+from jobs.stats import counts
 
 MINUTE = timedelta(minutes=1)
 # The title, the minutes in a bar and the number of bars.

@@ -7,9 +7,10 @@ from urllib.parse import urlencode
 
 from django.http import QueryDict
 
-from jobs import searching, values
+from jobs import searching
+from jobs.core import values
+from jobs.core.states import ALIASES, DISABLED, DISCARDED, FAILED, LISTED
 from jobs.errors import InvalidInput
-from jobs.states import ALIASES, DISABLED, DISCARDED, FAILED, LISTED
 
 STATUSES: dict[str, tuple[str, ...]] = {
     "all": LISTED,

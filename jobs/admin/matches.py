@@ -12,7 +12,8 @@ from django.db.models import Count, Q
 from jobs import searching
 from jobs.admin import buttons
 from jobs.admin.filters import Filters
-from jobs.engine import counts, sql
+from jobs.core.states import READY, RUNNING
+from jobs.db import sql
 from jobs.engine.actions import Action
 from jobs.engine.operate import Actor, Report, act_on_ids
 from jobs.errors import InvalidInput
@@ -20,7 +21,7 @@ from jobs.models import Job, WorkItem
 from jobs.models.fields import DatabaseNow
 from jobs.models.job import JobQuerySet
 from jobs.models.work_item import UNDER_LEASE
-from jobs.states import READY, RUNNING
+from jobs.stats import counts
 
 JOBS_PER_ROUND = 2_000
 STEP_SECONDS = 0.5

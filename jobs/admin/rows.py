@@ -12,11 +12,11 @@ from django.db.models.functions import Left
 from django.urls import reverse
 
 from jobs.admin import buttons, excerpts, wording
+from jobs.core.states import NOT_READY, RUNNING, SCHEDULED
 from jobs.models import Job, WorkItem
 from jobs.models.work_item import UNDER_LEASE
 from jobs.records.columns import Layout, json_text
 from jobs.records.reading import fetch
-from jobs.states import NOT_READY, RUNNING, SCHEDULED
 
 TAGS_SHOWN = 3
 

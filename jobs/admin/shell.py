@@ -13,12 +13,12 @@ from django.urls import get_script_prefix, resolve, reverse
 from django.utils.module_loading import import_string
 from django.views.decorators.http import require_http_methods
 
-from jobs.conf import setting
-from jobs.engine import counts
+from jobs.core.conf import setting
+from jobs.core.states import FAILED
 from jobs.errors import InvalidInput
 from jobs.models import Job
 from jobs.permissions import VIEW
-from jobs.states import FAILED
+from jobs.stats import counts
 
 TABS = {
     "list": "Jobs",

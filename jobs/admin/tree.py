@@ -10,8 +10,8 @@ from django.http import QueryDict
 from jobs import masking
 from jobs.admin import wording
 from jobs.admin.paging import Pager
+from jobs.core.states import WORK_ITEM_STATES
 from jobs.models import Job, WorkItem
-from jobs.states import WORK_ITEM_STATES
 
 ANCESTORS_SHOWN = 6
 SMALL_ARGUMENTS = 500

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from django.utils import timezone
 from django.utils.safestring import SafeString
 
-from jobs.states import NOT_READY, READY, RUNNING, SCHEDULED, SUCCEEDED
+from jobs.core.states import NOT_READY, READY, RUNNING, SCHEDULED, SUCCEEDED
 
 MISSING = "—"
 STATUS_WORDS = {

@@ -17,8 +17,8 @@ from django.contrib.auth.models import PermissionsMixin
 from django.db import DatabaseError, connection, transaction
 from django.utils import timezone
 
-from jobs.engine import sql
-from jobs.engine.statements import PARAMETER, compiled
+from jobs.db import sql
+from jobs.db.statements import PARAMETER, compiled
 from jobs.models import ApiKey
 
 LAST_USED_PRECISION = timedelta(minutes=1)

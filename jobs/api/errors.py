@@ -12,7 +12,7 @@ from msgspec import Struct
 from rest_framework.exceptions import APIException
 from rest_framework.response import Response
 
-from jobs import values
+from jobs.core import values
 from jobs.errors import InvalidInput, NotFound, Refused
 
 logger = logging.getLogger("jobs.api")

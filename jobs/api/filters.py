@@ -7,12 +7,13 @@ from django import forms
 from django.http import QueryDict
 from django_filters import Filter, FilterSet
 
-from jobs import searching, states, values
+from jobs import searching
+from jobs.core import states, values
+from jobs.core.states import JOB_TYPES
 from jobs.errors import InvalidInput
 from jobs.models import Job
 from jobs.records import written
 from jobs.searching import Query
-from jobs.states import JOB_TYPES
 
 MAX_SIZE, MAX_FROM = 1_000, 100_000
 state_word = written.one_of(dict.fromkeys([*states.JOB_STATES, *states.ALIASES, "all"]))

@@ -7,8 +7,8 @@ from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from jobs.engine import counts, health, queues
-from jobs.states import JOB_STATES, READY
+from jobs.core.states import JOB_STATES, READY
+from jobs.stats import counts, health, queues
 
 
 class JobsCollector(Collector):

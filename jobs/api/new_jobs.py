@@ -6,15 +6,15 @@ import msgspec
 from msgspec import Meta, Struct
 from rest_framework.exceptions import PermissionDenied
 
-from jobs import values
 from jobs.api import reading
-from jobs.declarations import Handler
-from jobs.drafts import CHECKS, Draft
+from jobs.core import values
+from jobs.core.specs import CHECKS, JobSpec
+from jobs.core.states import JOB_TYPES, SCHEDULED
+from jobs.declaring.declarations import Handler
+from jobs.declaring.registry import registry
 from jobs.errors import InvalidInput
 from jobs.records import JobDetail, written
 from jobs.records.shapes import described
-from jobs.registry import registry
-from jobs.states import JOB_TYPES, SCHEDULED
 
 MAX_JOBS = 10_000
 Name = Annotated[str, described(maxLength=values.MAX_TEXT)]
@@ -63,7 +63,7 @@ class NewJob(Struct, forbid_unknown_fields=True, gc=False):
 OUTCOME = set(JobDetail.__struct_fields__) - set(NewJob.__struct_fields__)
 
 
-def drafts(records: list[msgspec.Raw]) -> list[Draft]:
+def drafts(records: list[msgspec.Raw]) -> list[JobSpec]:
     if len(records) > MAX_JOBS:
         raise InvalidInput(f"The list has {len(records):,} jobs; the limit is {MAX_JOBS:,}.")
     checked = []
@@ -76,7 +76,7 @@ def drafts(records: list[msgspec.Raw]) -> list[Draft]:
     return checked
 
 
-def draft(record: Any) -> Draft:
+def draft(record: Any) -> JobSpec:
     if isinstance(record, dict) and "job_id" in record and "created" in record:
         record = _copy_of(record)
     with reading.clear_errors():

@@ -5,10 +5,10 @@ from typing import Any
 
 from msgspec.json import schema_components
 
-from jobs import values
 from jobs.api.endpoint import Operation
 from jobs.api.errors import Error
 from jobs.api.routes import ROUTES
+from jobs.core import values
 
 PATH_PARAMETERS = {
     "job_id": {"type": "string", "format": "uuid"},

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from jobs import states
-from jobs.engine import counts, queues
+from jobs.core import states
+from jobs.stats import counts, queues
 
 
 class Stats(Struct):

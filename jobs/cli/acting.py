@@ -5,9 +5,9 @@ from argparse import Namespace
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from jobs import values
 from jobs.cli import output, searching
 from jobs.cli.commands import Commands, actor
+from jobs.core import values
 from jobs.engine.actions import ACTIONS
 from jobs.errors import NotFound, Refused
 

@@ -7,8 +7,8 @@ from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
 
-from jobs import values
 from jobs.cli import guard
+from jobs.core import values
 from jobs.errors import InvalidInput
 
 if TYPE_CHECKING:

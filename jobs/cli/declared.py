@@ -4,8 +4,8 @@ from argparse import Namespace
 
 from jobs.cli import output
 from jobs.cli.commands import Commands
+from jobs.declaring.registry import registry
 from jobs.errors import NoJobsRegistered
-from jobs.registry import registry
 
 
 def register(commands: Commands) -> None:

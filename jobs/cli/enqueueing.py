@@ -6,11 +6,11 @@ from typing import Any
 
 import msgspec
 
-from jobs import values
 from jobs.cli import output
 from jobs.cli.commands import Commands, queue_name
+from jobs.core import values
+from jobs.declaring.registry import registry
 from jobs.errors import InvalidInput, NoJobsRegistered
-from jobs.registry import registry
 
 # Room for arguments at their limit, however they are indented.
 MAX_INPUT = 16 * values.MAX_JSON_BYTES

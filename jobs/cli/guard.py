@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from django.core.management import CommandError
 from django.db import Error, connection
 
-from jobs import terminal
 from jobs.cli import output
+from jobs.core import terminal
 from jobs.errors import BadDeclaration, JobsError
 
 
@@ -36,7 +36,7 @@ def clear_errors() -> Iterator[None]:
 
 
 def require_database(to_change: bool = False) -> None:
-    from jobs.engine.schema import require_current_schema
+    from jobs.db.schema import require_current_schema
 
     # Connecting would make an empty one, and "migrate" is bad advice for a command run in the wrong folder.
     path = connection.settings_dict["NAME"]

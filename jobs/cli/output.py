@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from jobs import terminal
+from jobs.core import terminal
 
 
 def on_terminal() -> bool:

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from jobs.cli import output
 from jobs.cli.commands import Commands, actor, queue_name
-from jobs.registry import registry
+from jobs.declaring.registry import registry
 
 
 def register(commands: Commands) -> None:
@@ -19,25 +19,26 @@ def register(commands: Commands) -> None:
 
 def note_if_unused(queue: str | None) -> None:
     """A misspelt name is as valid as any, and would pass for a queue in which all is well."""
-    from jobs.engine import counts
+    from jobs.stats import counts
 
     if queue and queue not in counts.by_queue() and queue not in registry.queues():
         output.note(f"Note: no job uses the queue {queue} so far.")
 
 
 def pause(options: Namespace) -> None:
-    from jobs.engine import queues
+    from jobs.engine import pauses
 
     note_if_unused(options.queue)
-    queues.pause(options.queue, actor())
+    pauses.pause(options.queue, actor())
     output.say(f"paused {options.queue}")
 
 
 def resume(options: Namespace) -> None:
-    from jobs.engine import queues
+    from jobs.engine import pauses
+    from jobs.stats import queues
 
     was_paused = options.queue in queues.paused()
-    queues.resume(options.queue)
+    pauses.resume(options.queue)
     output.say(f"resumed {options.queue}")
     if not was_paused:
         output.note(f"Note: the queue {options.queue} was not paused.")

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 from uuid import UUID
 
-from jobs import hints
 from jobs.cli import output
 from jobs.cli.commands import Commands, add_limit, add_queue_filter
 from jobs.cli.queues import note_if_unused
-from jobs.states import FAILED, SUCCEEDED
+from jobs.core.states import FAILED, SUCCEEDED
+from jobs.searching import hints
 
 if TYPE_CHECKING:
     from jobs.searching import Query

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from jobs import terminal
 from jobs.cli import output
 from jobs.cli.commands import Commands
+from jobs.core import terminal
 from jobs.models import WorkItem
 
 if TYPE_CHECKING:

@@ -4,10 +4,10 @@ from argparse import Namespace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from jobs import states
 from jobs.cli import output
 from jobs.cli.commands import Commands, add_queue_filter
 from jobs.cli.queues import note_if_unused
+from jobs.core import states
 
 COUNTED = ("pending", "running", "completed", "failed", "discarded")
 EPOCH = datetime.fromtimestamp(0, UTC)
@@ -23,7 +23,7 @@ def register(commands: Commands) -> None:
 
 
 def status(options: Namespace) -> None:
-    from jobs.engine import counts
+    from jobs.stats import counts
 
     note_if_unused(options.queue)
     totals = counts.totals(options.queue)
@@ -46,7 +46,7 @@ def status(options: Namespace) -> None:
 
 
 def _details(queue: str | None) -> dict[str, Any]:
-    from jobs.engine import health, queues
+    from jobs.stats import health, queues
 
     details = health.details(queue)
     age, eligible = details.oldest_ready_age, details.next_eligible_at

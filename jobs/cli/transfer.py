@@ -28,7 +28,7 @@ def register(commands: Commands) -> None:
 
 
 def run_export(options: Namespace) -> None:
-    from jobs.engine import queues
+    from jobs.stats import queues
     from jobs.transfer import export_lines
 
     matches = searching.parse(options.query).queryset() if options.query.strip() else Job.objects.all()

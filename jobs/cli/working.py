@@ -6,8 +6,8 @@ from argparse import Namespace
 from jobs.cli import guard, output
 from jobs.cli.commands import Commands, add_limit, queue_name, whole_number
 from jobs.cli.queues import note_if_unused
+from jobs.declaring.registry import registry
 from jobs.errors import NoJobsRegistered
-from jobs.registry import registry
 
 MAX_PROCESSES = 256
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from jobs.states import (
+from jobs.core.states import (
     DISABLED,
     DISCARDED,
     ENDED,

@@ -13,9 +13,9 @@ from uuid import UUID, uuid4
 
 from msgspec import Struct
 
-from jobs.conf import setting
-from jobs.engine import sql
-from jobs.work import Batch, Work
+from jobs.core.conf import setting
+from jobs.core.work import Batch, Work
+from jobs.db import sql
 
 MAX_BATCH = 1_000
 MAX_WEIGHT = 4_000_000

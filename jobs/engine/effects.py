@@ -8,22 +8,7 @@ from uuid import UUID
 
 from django.db.models import Case, F, When
 
-from jobs.engine import counts, schedules, sql
-from jobs.engine.attempts import UNRECORDED
-from jobs.engine.executions import (
-    NO_ERROR,
-    LockedJob,
-    Standing,
-    await_tick,
-    follow,
-    open_executions,
-    restarted,
-    standing_of,
-)
-from jobs.engine.sql import Rows
-from jobs.models import Attempt, Job, JobText, WorkItem
-from jobs.models.text import search_text
-from jobs.states import (
+from jobs.core.states import (
     CANCELLED,
     COMPLETED,
     DELETED,
@@ -38,6 +23,23 @@ from jobs.states import (
     SCHEDULED,
     UNFINISHED,
 )
+from jobs.db import sql
+from jobs.db.sql import Rows
+from jobs.engine import schedules
+from jobs.engine.executions import (
+    NO_ERROR,
+    LockedJob,
+    Standing,
+    await_tick,
+    follow,
+    open_executions,
+    restarted,
+    standing_of,
+)
+from jobs.models import Attempt, Job, JobText, WorkItem
+from jobs.models.text import search_text
+from jobs.stats import counts
+from jobs.stats.attempts import UNRECORDED
 
 FAILED_BY_HAND = "Failed by hand"
 Jobs = Sequence[LockedJob]

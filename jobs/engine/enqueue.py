@@ -12,19 +12,20 @@ from django.db.models import NOT_PROVIDED
 from django.db.models.base import ModelState
 from uuid_utils.compat import uuid7
 
-from jobs.drafts import Draft
-from jobs.engine import sql, wakeups
+from jobs.core.specs import JobSpec
+from jobs.core.states import NOT_READY, READY, SCHEDULED, UNFINISHED
+from jobs.db import sql
+from jobs.db.sql import Row, Rows
+from jobs.engine import wakeups
 from jobs.engine.executions import await_tick
-from jobs.engine.sql import Row, Rows
 from jobs.models import Job, JobText, WorkItem
 from jobs.models.text import search_text
-from jobs.states import NOT_READY, READY, SCHEDULED, UNFINISHED
 
 DECLARED = {"handler", "queue", "priority", "max_attempts"}
 UniqueKey = tuple[str, str]
 
 
-def enqueue(drafts: Sequence[Draft]) -> list[Job]:
+def enqueue(drafts: Sequence[JobSpec]) -> list[Job]:
     """Store all the drafts or none. A duplicate of an unfinished job's unique_key gives that job."""
     keys = {(draft.fields["handler"], key) for draft in drafts if (key := draft.fields.get("unique_key"))}
     if not keys:
@@ -32,7 +33,7 @@ def enqueue(drafts: Sequence[Draft]) -> list[Job]:
     # Each collision means that another enqueue won; its job may end again before it is read.
     for _ in range(100):
         try:
-            twins = find_twins(keys)
+            twins = find_duplicates(keys)
             with transaction.atomic():
                 return _store(drafts, twins)
         except IntegrityError as error:
@@ -40,7 +41,7 @@ def enqueue(drafts: Sequence[Draft]) -> list[Job]:
     raise collision
 
 
-def find_twins(keys: set[UniqueKey]) -> dict[UniqueKey, Job]:
+def find_duplicates(keys: set[UniqueKey]) -> dict[UniqueKey, Job]:
     """The unfinished jobs that hold these pairs of handler and unique_key."""
     holders = Job.objects.filter(
         handler__in={handler for handler, _ in keys},
@@ -50,7 +51,7 @@ def find_twins(keys: set[UniqueKey]) -> dict[UniqueKey, Job]:
     return {(job.handler, str(job.unique_key)): job for job in holders.defer("args", "kwargs", "query")}
 
 
-def _store(drafts: Sequence[Draft], twins: dict[UniqueKey, Job]) -> list[Job]:
+def _store(drafts: Sequence[JobSpec], twins: dict[UniqueKey, Job]) -> list[Job]:
     now = datetime.now(UTC)
     jobs: list[Job] = []
     tables: list[Rows] = []
@@ -58,7 +59,7 @@ def _store(drafts: Sequence[Draft], twins: dict[UniqueKey, Job]) -> list[Job]:
         if key := draft.fields.get("unique_key"):
             identity = draft.fields["handler"], key
             if identity not in twins and draft.calls:
-                [twins[identity]] = _prepare(Draft(draft.fields, draft.calls[:1]), now, tables)
+                [twins[identity]] = _prepare(JobSpec(draft.fields, draft.calls[:1]), now, tables)
             jobs += [twins[identity] for _ in draft.calls]
         else:
             jobs += _prepare(draft, now, tables)
@@ -67,7 +68,7 @@ def _store(drafts: Sequence[Draft], twins: dict[UniqueKey, Job]) -> list[Job]:
     return jobs
 
 
-def _prepare(draft: Draft, now: datetime, tables: list[Rows]) -> list[Job]:
+def _prepare(draft: JobSpec, now: datetime, tables: list[Rows]) -> list[Job]:
     """Add the draft's rows to `tables`, and return its jobs."""
     fields = _first_state(draft.fields, now)
     # Most jobs have no more than their declaration's fields, and then nothing to encode or to search.

@@ -10,12 +10,13 @@ from uuid import UUID
 from msgspec import Struct
 from uuid_utils.compat import uuid7
 
-from jobs import cron, masking
-from jobs.engine import sql
-from jobs.engine.sql import Row
+from jobs import masking
+from jobs.core import cron
+from jobs.core.states import COMPLETED, DISABLED, FAILED, READY, RUNNING, SCHEDULED, SUCCEEDED
+from jobs.db import sql
+from jobs.db.sql import Row
 from jobs.models import Job, WorkItem
-from jobs.states import COMPLETED, DISABLED, FAILED, READY, RUNNING, SCHEDULED, SUCCEEDED
-from search.text import fold
+from jobs_lucene.text import fold
 
 NO_ERROR: Row = {"error": None, "error_text": None, "error_kind": None}
 _WORD = re.compile(r"\w+(?:[-.@+]\w+)*")

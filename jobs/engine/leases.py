@@ -4,14 +4,14 @@ from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
-from jobs.conf import setting
-from jobs.engine import sql
+from jobs.core.conf import setting
+from jobs.core.states import RUNNING
+from jobs.core.work import Batch, Outcome, Work
+from jobs.db import sql
 from jobs.engine.claim import leased_work
 from jobs.engine.settle import Report, reported_columns, settle
 from jobs.models import Attempt, WorkItem
 from jobs.models.work_item import UNDER_LEASE
-from jobs.states import RUNNING
-from jobs.work import Batch, Outcome, Work
 
 LOST = "WorkerLost: the worker stopped renewing its lease; it was killed, frozen or cut off."
 

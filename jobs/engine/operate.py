@@ -12,15 +12,16 @@ from uuid import UUID
 from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
 
-from jobs import values
-from jobs.engine import effects, sql, wakeups
+from jobs.core import values
+from jobs.core.states import DISABLED, ENDED, RUNNING
+from jobs.core.work import START_WITHIN_SECONDS
+from jobs.db import sql
+from jobs.engine import effects, wakeups
 from jobs.engine.actions import ACTIONS, Action
-from jobs.engine.enqueue import UniqueKey, find_twins
+from jobs.engine.enqueue import UniqueKey, find_duplicates
 from jobs.engine.executions import LockedJob, lock_jobs
 from jobs.errors import InvalidInput, NotFound, Refused
 from jobs.models import History, Job
-from jobs.states import DISABLED, ENDED, RUNNING
-from jobs.work import START_WITHIN_SECONDS
 
 JOBS_PER_TRANSACTION = 1_000
 MISSING = "no job has this id"
@@ -162,7 +163,7 @@ def _refusals(
         elif job.unique_key and action.revives and state in ENDED:
             keyed.append(((job.handler, job.unique_key), job.id))
     if keyed:
-        holders |= {key: twin.id for key, twin in find_twins({key for key, _ in keyed}).items()}
+        holders |= {key: twin.id for key, twin in find_duplicates({key for key, _ in keyed}).items()}
     for key, job_id in keyed:
         if (twin := holders.setdefault(key, job_id)) != job_id:
             reasons[job_id] = f"job {twin} has the same unique_key and has not ended"

@@ -8,12 +8,13 @@ from uuid import UUID
 from django.db.models import Count, F, Max, Q
 from django.db.models.functions import Coalesce
 
-from jobs import values
-from jobs.conf import setting
-from jobs.engine import counts, sql
+from jobs.core import values
+from jobs.core.conf import setting
+from jobs.core.states import CANCELLED, COMPLETED, DELETED, ENDED, SUCCEEDED
+from jobs.db import sql
 from jobs.engine.executions import lock_jobs
 from jobs.models import Attempt, History, Job, JobText, WorkItem
-from jobs.states import CANCELLED, COMPLETED, DELETED, ENDED, SUCCEEDED
+from jobs.stats import counts
 
 MAX_LIMIT = 10_000
 ENDED_AT = Coalesce("finished", "updated")

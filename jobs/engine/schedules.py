@@ -7,15 +7,16 @@ from uuid import UUID, uuid5
 
 from django.db.models import Q
 
-from jobs import cron
-from jobs.drafts import CHECKS, TIMING, Draft
-from jobs.engine import sql, wakeups
+from jobs.core import cron
+from jobs.core.specs import CHECKS, TIMING, JobSpec
+from jobs.core.states import DELETED, READY, SCHEDULED, UNFINISHED
+from jobs.db import sql
+from jobs.declaring.registry import Recurring
+from jobs.engine import wakeups
 from jobs.engine.enqueue import enqueue
 from jobs.engine.executions import await_tick, lock_jobs, open_executions
 from jobs.models import Job, JobText, WorkItem
 from jobs.models.text import search_text
-from jobs.registry import Recurring
-from jobs.states import DELETED, READY, SCHEDULED, UNFINISHED
 
 ITEMS_PER_ROUND = 2_000
 TICKS_PER_ROUND = 500
@@ -69,7 +70,7 @@ def tick(ticks: Mapping[UUID, datetime], now: datetime) -> None:
     windows = dict(ticks)
     for job in jobs.filter(recurring__isnull=False).values():
         target = {name: job[name] for name in TARGET_FIELDS if job[name] is not None}
-        enqueue([Draft(target, [(None, None)])])
+        enqueue([JobSpec(target, [(None, None)])])
         ran = {"id": job["id"], "updated": now, "schedule_time": now, "stored_started": now, "finished": now}
         sql.update(Job, [ran | await_tick(job["schedule"], job["timezone"], now)])
         del windows[job["id"]]

@@ -7,7 +7,11 @@ from uuid import UUID
 
 from uuid_utils.compat import uuid7
 
-from jobs.engine import counts, sql, wakeups
+from jobs.core.states import CANCELLED, COMPLETED, DELETED, FAILED, READY, RUNNING, SCHEDULED
+from jobs.core.work import Batch, Outcome, Work
+from jobs.db import sql
+from jobs.db.sql import Row, Rows
+from jobs.engine import wakeups
 from jobs.engine.claim import MAX_WEIGHT
 from jobs.engine.executions import (
     LockedJob,
@@ -18,11 +22,9 @@ from jobs.engine.executions import (
     lock_jobs,
     standing_of,
 )
-from jobs.engine.sql import Row, Rows
 from jobs.models import Attempt, History, Job, WorkItem
-from jobs.states import CANCELLED, COMPLETED, DELETED, FAILED, READY, RUNNING, SCHEDULED
-from jobs.work import Batch, Outcome, Work
-from search.text import fold
+from jobs.stats import counts
+from jobs_lucene.text import fold
 
 # Work with no outcome was never started, and goes back as it was.
 Report = tuple[Work, Outcome | None]

@@ -14,7 +14,7 @@ class Attempt(models.Model):
     """One run of a work item.
 
     A success that logged nothing gets no row, because its completed work item says it all.
-    `jobs.engine.attempts.attempts_of` lists both kinds.
+    `jobs.stats.attempts.attempts_of` lists both kinds.
     """
 
     SUCCEEDED = "succeeded"

@@ -5,9 +5,9 @@ from django.db import models
 from django.db.models import Case, F, OuterRef, Q, Subquery, Value, When
 from django.db.models.functions import Coalesce, Greatest
 
+from jobs.core.states import FAILED, READY, RUNNING, SCHEDULED, SUCCEEDED, UNFINISHED
 from jobs.models.fields import DatabaseNow, JSONTextField
 from jobs.models.work_item import UNDER_LEASE, WorkItem
-from jobs.states import FAILED, READY, RUNNING, SCHEDULED, SUCCEEDED, UNFINISHED
 
 # A periodic job between executions waits for its tick, which only a worker can fire.
 COME_DUE = Q(stored_state=SCHEDULED, next_tick__isnull=True, preferred_start_time__lte=DatabaseNow())

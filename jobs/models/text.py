@@ -5,8 +5,8 @@ from typing import Any
 
 from django.db import models
 
-from search.entries import END, document_entries
-from search.text import fold
+from jobs_lucene.entries import END, document_entries
+from jobs_lucene.text import fold
 
 # The text reads: label, TAGS_START, tags, QUERY_START, query, NAMES_START, the other names.
 TAGS_START, QUERY_START, NAMES_START = "\x0c", "\x0e", "\x0f"

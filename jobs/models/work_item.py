@@ -5,8 +5,8 @@ from uuid import UUID
 from django.db import models
 from django.db.models import Case, F, Q, Value, When
 
+from jobs.core.states import READY, RUNNING, SCHEDULED
 from jobs.models.fields import DatabaseNow, JSONTextField, belongs_to
-from jobs.states import READY, RUNNING, SCHEDULED
 
 if TYPE_CHECKING:
     from jobs.models.job import Job

@@ -11,10 +11,10 @@ from django.db.models import Case, F, Func, QuerySet, TextField, Value, When
 from django.db.models.functions import Cast, Coalesce
 from msgspec import Raw, Struct
 
-from jobs.engine.statements import compiled
+from jobs.core.states import ONE_TIME, PERIODIC
+from jobs.db.statements import compiled
 from jobs.models.work_item import UNDER_LEASE
-from jobs.states import ONE_TIME, PERIODIC
-from search.sql import uuid_text
+from jobs_lucene.sql import uuid_text
 
 R = TypeVar("R", bound=Struct)
 

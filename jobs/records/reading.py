@@ -9,15 +9,15 @@ import msgspec
 from django.db import connection
 from msgspec import UNSET, Struct
 
-from jobs import values
-from jobs.engine import sql
-from jobs.engine.attempts import attempts_of
-from jobs.engine.statements import given_ids
+from jobs.core import values
+from jobs.db import sql
+from jobs.db.statements import given_ids
 from jobs.errors import NotFound
 from jobs.models import History, Job, WorkItem
 from jobs.records import columns
 from jobs.records.columns import Layout, R
 from jobs.records.shapes import AttemptRecord, HistoryRecord, JobDetail, JobRecord, WorkItemRecord
+from jobs.stats.attempts import attempts_of
 
 J = TypeVar("J", bound=JobRecord)
 MOST_IN_DETAIL = 100

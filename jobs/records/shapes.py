@@ -6,7 +6,7 @@ from uuid import UUID
 
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
-from jobs.states import JOB_STATES, JOB_TYPES, WORK_ITEM_STATES
+from jobs.core.states import JOB_STATES, JOB_TYPES, WORK_ITEM_STATES
 
 
 def described(**schema: Any) -> Meta:

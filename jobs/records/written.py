@@ -6,9 +6,9 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from jobs import values
+from jobs.core import values
+from jobs.core.states import JOB_TYPES
 from jobs.errors import InvalidInput
-from jobs.states import JOB_TYPES
 
 Check = Callable[[str, Any], Any]
 

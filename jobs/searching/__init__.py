@@ -5,8 +5,8 @@ from jobs.searching.errors import BadQuery, SearchTimeout
 from jobs.searching.fields import JOB_SORTS, WORK_ITEM_SORTS
 from jobs.searching.limit import time_limit
 from jobs.searching.query import Page, Query, parse_jobs, parse_work_items, refine
-from search.completion import Completion
-from search.patterns import quote
+from jobs_lucene.completion import Completion
+from jobs_lucene.patterns import quote
 
 __all__ = [
     "JOB_SORTS",

@@ -7,17 +7,17 @@ from functools import partial
 
 from django.utils import timezone
 
-from jobs.engine import counts
 from jobs.models import Job
 from jobs.models.text import NAMES
 from jobs.searching.errors import BadQuery, SearchTimeout
 from jobs.searching.fields import JOBS
 from jobs.searching.query import parse_jobs
-from search import completion
-from search.completion import Completion, as_value
-from search.fields import Context, Field
-from search.patterns import quote
-from search.tokens import MOST_BYTES
+from jobs.stats import counts
+from jobs_lucene import completion
+from jobs_lucene.completion import Completion, as_value
+from jobs_lucene.fields import Context, Field
+from jobs_lucene.patterns import quote
+from jobs_lucene.tokens import MOST_BYTES
 
 RECENT_JOBS = 500
 # The index of the text needs three letters.

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from jobs.errors import InvalidInput
-from search.errors import QueryError
+from jobs_lucene.errors import QueryError
 
 
 class BadQuery(QueryError, InvalidInput):

@@ -7,20 +7,20 @@ from typing import Any
 from django.db.models import Case, Q, TextField, Value, When
 from django.db.models.functions import Coalesce
 
-from jobs import states
-from jobs.engine import counts
+from jobs.core import states
+from jobs.core.states import ONE_TIME, PERIODIC
 from jobs.models import Job, JobText, WorkItem, text
 from jobs.models.job import live_fields
 from jobs.models.work_item import UNDER_LEASE
 from jobs.searching.kinds import AnyWorkItem, JobName, Live, Words
-from jobs.states import ONE_TIME, PERIODIC
-from search.columns import Choice, Exact, Id, Name, Text
-from search.entries import END
-from search.fields import Field, Fields
-from search.filters import Filters
-from search.ordered import Date, Number
-from search.packed import Document, Entry, IndexedEntry, Tags
-from search.sql import between, text_order
+from jobs.stats import counts
+from jobs_lucene.columns import Choice, Exact, Id, Name, Text
+from jobs_lucene.entries import END
+from jobs_lucene.fields import Field, Fields
+from jobs_lucene.filters import Filters
+from jobs_lucene.ordered import Date, Number
+from jobs_lucene.sql import between, text_order
+from jobs_lucene.text_index import Document, Entry, IndexedEntry, Tags
 
 PRIORITIES = {"high": (1, 100), "normal": (0, 0), "medium": (0, 0), "low": (-100, -1)}
 

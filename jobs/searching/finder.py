@@ -13,12 +13,12 @@ from typing import Any
 from django.db.models import F, Q
 from django.db.models.expressions import RawSQL
 
-from jobs.engine.sql import on_postgres, run
+from jobs.db.sql import on_postgres, run
 from jobs.searching.order import Order
 from jobs.searching.statements import Statement, select, standing_alone
-from search.conditions import EVERYTHING, NOTHING, Condition, Where, all_of, conjuncts
-from search.filters import Filters, has_text, needs_text
-from search.sql import BOOLEAN, Joined
+from jobs_lucene.conditions import EVERYTHING, NOTHING, Condition, Where, all_of, conjuncts
+from jobs_lucene.filters import Filters, has_text, needs_text
+from jobs_lucene.sql import BOOLEAN, Joined
 
 # Budgets in rows whose text is looked up or that are gathered, for a page of 100.
 SAMPLE, MODEST, LARGE = 400, 10_000, 100_000

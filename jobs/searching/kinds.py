@@ -8,14 +8,14 @@ from django.db.models.functions import Coalesce
 
 from jobs.models import Job, WorkItem, text
 from jobs.models.job import is_running, live_fields
-from search.columns import Id
-from search.conditions import EVERYTHING, Condition, Where, all_of, any_of
-from search.entries import DOCUMENT_MARKERS, END
-from search.fields import Context, Field, Range
-from search.ordered import Ordered
-from search.packed import Entry, Inside
-from search.patterns import Value
-from search.sql import Compiled, Sql, between, text_order, uuid_text
+from jobs_lucene.columns import Id
+from jobs_lucene.conditions import EVERYTHING, Condition, Where, all_of, any_of
+from jobs_lucene.entries import DOCUMENT_MARKERS, END
+from jobs_lucene.fields import Context, Field, Range
+from jobs_lucene.ordered import Ordered
+from jobs_lucene.patterns import Value
+from jobs_lucene.sql import Compiled, Sql, between, text_order, uuid_text
+from jobs_lucene.text_index import Entry, Inside
 
 
 class Words(Inside):

@@ -14,9 +14,9 @@ from django.db.models.lookups import IsNull
 from jobs.errors import InvalidInput
 from jobs.searching.fields import Table
 from jobs.searching.statements import Statement
-from search.errors import shown
-from search.fields import Field
-from search.sql import Sql
+from jobs_lucene.errors import shown
+from jobs_lucene.fields import Field
+from jobs_lucene.sql import Sql
 
 _Text = Annotated[str, msgspec.Meta(pattern="^[^\x00]*$")]
 _Number = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]

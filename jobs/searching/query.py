@@ -9,22 +9,22 @@ from uuid import UUID
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from jobs.engine import counts
-from jobs.engine.sql import run
+from jobs.db.sql import run
 from jobs.models import Job
 from jobs.searching.errors import as_bad_query
+from jobs.searching.estimates import Kept, Stored, is_counted
 from jobs.searching.fields import JOBS, WORK_ITEMS, Table
 from jobs.searching.finder import Finder, Row
-from jobs.searching.kept import Kept, Stored, is_counted
 from jobs.searching.limit import time_limit
 from jobs.searching.order import Order
 from jobs.searching.statements import standing_alone
-from search.columns import Choice, Name
-from search.conditions import EVERYTHING, Condition, Packed, Where, all_of, any_of, conjuncts
-from search.editing import add_term
-from search.fields import Context
-from search.filters import needs_text
-from search.parsing import Parsed, parse
+from jobs.stats import counts
+from jobs_lucene.columns import Choice, Name
+from jobs_lucene.conditions import EVERYTHING, Condition, Packed, Where, all_of, any_of, conjuncts
+from jobs_lucene.editing import add_term
+from jobs_lucene.fields import Context
+from jobs_lucene.filters import needs_text
+from jobs_lucene.parsing import Parsed, parse
 
 # How many rows can be walked past in the time that it takes to gather one.
 WALKED_PER_GATHERED = 4

@@ -7,7 +7,7 @@ from django.db import connection
 from django.db.models import Model, Q
 from django.db.models.sql import Query
 
-from search.sql import Joined
+from jobs_lucene.sql import Joined
 
 
 class Statement(NamedTuple):

@@ -12,8 +12,8 @@ from django.db import connection, transaction
 from django.db.models import F, QuerySet
 from msgspec import UNSET, Raw, Struct, UnsetType
 
-from jobs.engine import sql
-from jobs.engine.statements import given_ids
+from jobs.db import sql
+from jobs.db.statements import given_ids
 from jobs.models import Attempt, History, Job, WorkItem
 from jobs.records import columns
 from jobs.records.columns import Layout

@@ -8,7 +8,7 @@ from typing import IO, Any, NamedTuple
 
 import msgspec
 
-from jobs import values
+from jobs.core import values
 from jobs.errors import InvalidInput
 
 MAX_CHARACTERS = 256 * 1024 * 1024

@@ -13,8 +13,9 @@ from uuid import UUID
 
 from django.db import IntegrityError
 
-from jobs.engine import counts, sql
+from jobs.db import sql
 from jobs.errors import InvalidInput
+from jobs.stats import counts
 from jobs.transfer import resuming, rows, storing
 from jobs.transfer.files import Found, records_in
 from jobs.transfer.spool import Batch, Spool

@@ -11,8 +11,8 @@ from django.db.models import F
 from django.db.models.functions import Coalesce, Length
 from msgspec import Struct
 
-from jobs.engine import sql
-from jobs.engine.statements import given_ids
+from jobs.db import sql
+from jobs.db.statements import given_ids
 from jobs.models import Job
 from jobs.records.columns import Layout
 

@@ -7,10 +7,11 @@ from uuid import UUID
 from django.db.models import F
 from uuid_utils.compat import uuid7
 
-from jobs.engine import sql, wakeups
-from jobs.engine.sql import Row, Rows
+from jobs.core.states import DISABLED, NOT_READY, READY, RUNNING, SCHEDULED, UNFINISHED
+from jobs.db import sql
+from jobs.db.sql import Row, Rows
+from jobs.engine import wakeups
 from jobs.models import Job, WorkItem
-from jobs.states import DISABLED, NOT_READY, READY, RUNNING, SCHEDULED, UNFINISHED
 from jobs.transfer.owners import Owner, owners
 
 ACTIVE = (SCHEDULED, READY, RUNNING)

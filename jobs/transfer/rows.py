@@ -8,17 +8,17 @@ from uuid import UUID, uuid5
 
 from uuid_utils.compat import uuid7
 
-from jobs import cron, states, values
-from jobs.engine import sql
+from jobs.core import cron, states, values
+from jobs.core.work import MAX_ERROR
+from jobs.db import sql
+from jobs.db.sql import Row
 from jobs.engine.executions import error_columns
 from jobs.engine.schedules import RECURRING_IDS
-from jobs.engine.sql import Row
 from jobs.errors import InvalidInput
 from jobs.models.text import search_text
 from jobs.records import written
 from jobs.records.written import Check, moment, one_of, whole_number
-from jobs.work import MAX_ERROR
-from search.text import fold
+from jobs_lucene.text import fold
 
 # A record that names neither a handler nor a data source.
 UNKNOWN_HANDLER = "unknown"

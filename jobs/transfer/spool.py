@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from jobs.engine.sql import Row
+from jobs.db.sql import Row
 
 IDS_AT_ONCE = 2_000
 # Each row with the place in the file that it came from.

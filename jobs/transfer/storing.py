@@ -6,13 +6,13 @@ from uuid import UUID
 
 from django.db.models import Count, F, Sum
 
-from jobs.engine import sql
+from jobs.core.states import DELETED, REVIVABLE, UNFINISHED
+from jobs.db import sql
+from jobs.db.sql import Row, Rows
 from jobs.engine.claim import MAX_WEIGHT
-from jobs.engine.enqueue import find_twins
-from jobs.engine.sql import Row, Rows
+from jobs.engine.enqueue import find_duplicates
 from jobs.errors import InvalidInput
 from jobs.models import Attempt, History, Job, JobText, WorkItem
-from jobs.states import DELETED, REVIVABLE, UNFINISHED
 from jobs.transfer import resuming
 from jobs.transfer.owners import Owner, owners
 from jobs.transfer.spool import Batch, Spool
@@ -105,7 +105,7 @@ def _require_free_keys(unfinished: Batch) -> None:
     keyed = [
         (place, (row["handler"], row["unique_key"]), row) for place, row in unfinished if "unique_key" in row
     ]
-    holders = {key: twin.id.hex for key, twin in find_twins({key for _, key, _ in keyed}).items()}
+    holders = {key: twin.id.hex for key, twin in find_duplicates({key for _, key, _ in keyed}).items()}
     for place, key, row in keyed:
         if (twin := holders.setdefault(key, row["id"])) != row["id"]:
             raise InvalidInput(

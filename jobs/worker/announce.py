@@ -1,7 +1,7 @@
 from collections.abc import Mapping
 from uuid import UUID
 
-from jobs.engine import sql
+from jobs.db import sql
 from jobs.models import Job
 from jobs.signals import job_failed, job_succeeded
 

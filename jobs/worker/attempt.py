@@ -12,12 +12,13 @@ import msgspec
 from asgiref.sync import async_to_sync
 from django.db.backends.base.base import BaseDatabaseWrapper
 
-from jobs import context, values
-from jobs.context import Context
-from jobs.declarations import Handler
+from jobs.core import values
+from jobs.core.work import MAX_ERROR, MAX_TRACEBACK, Outcome, Work
+from jobs.declaring import context
+from jobs.declaring.context import Context
+from jobs.declaring.declarations import Handler
 from jobs.errors import InvalidInput, PermanentError
 from jobs.models import Attempt
-from jobs.work import MAX_ERROR, MAX_TRACEBACK, Outcome, Work
 
 logger = logging.getLogger("jobs.worker")
 MAX_BACKOFF_SECONDS = 3600

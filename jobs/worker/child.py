@@ -14,10 +14,10 @@ from time import monotonic
 import msgspec
 from django.db import close_old_connections, connections, reset_queries
 
-from jobs.context import Context
+from jobs.core.work import START_WITHIN_SECONDS, Outcome, Work
+from jobs.declaring.context import Context
+from jobs.declaring.registry import registry
 from jobs.models import Attempt
-from jobs.registry import registry
-from jobs.work import START_WITHIN_SECONDS, Outcome, Work
 from jobs.worker import warden
 from jobs.worker.attempt import log_attempt, logger, run_attempt
 from jobs.worker.journal import Began, Closed, Ended, Journal, Logged, ProviderTask

@@ -13,7 +13,7 @@ import tempfile
 import msgspec
 from msgspec import Struct
 
-from jobs.work import Outcome
+from jobs.core.work import Outcome
 
 
 class Began(Struct, tag=True):

@@ -4,9 +4,10 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from jobs import context, values
-from jobs.terminal import LogFormatter
-from jobs.work import MAX_LOGS
+from jobs.core import values
+from jobs.core.terminal import LogFormatter
+from jobs.core.work import MAX_LOGS
+from jobs.declaring import context
 
 FORMAT = "%(asctime)s %(levelname)s %(name)s %(message)s"
 

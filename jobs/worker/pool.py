@@ -8,10 +8,10 @@ from multiprocessing.connection import wait
 from time import sleep
 from typing import Any
 
-from jobs import values
-from jobs.engine.schema import require_current_schema
+from jobs.core import values
+from jobs.db.schema import require_current_schema
+from jobs.declaring.registry import registry
 from jobs.errors import NoJobsRegistered
-from jobs.registry import registry
 from jobs.worker.attempt import logger
 from jobs.worker.logs import show_worker_log
 from jobs.worker.processes import fork, on_stop_signal, stop_signals_blocked

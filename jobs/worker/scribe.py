@@ -8,9 +8,9 @@ from uuid import UUID
 
 from django.db import Error, connection, connections, reset_queries
 
-from jobs.engine import sql
+from jobs.core.work import Batch
+from jobs.db import sql
 from jobs.engine.settle import Report, settle
-from jobs.work import Batch
 from jobs.worker.outage import RETRY_SECONDS
 
 # Only a worker that is draining quick jobs gains enough to be worth a connection.

@@ -8,10 +8,10 @@ from uuid import UUID
 
 from uuid_utils.compat import uuid7
 
+from jobs.core.work import START_WITHIN_SECONDS, Batch, Outcome, Work
+from jobs.declaring.registry import registry
 from jobs.engine.settle import Report
 from jobs.models import Attempt
-from jobs.registry import registry
-from jobs.work import START_WITHIN_SECONDS, Batch, Outcome, Work
 from jobs.worker.attempt import failure, log_attempt
 from jobs.worker.child import Child
 from jobs.worker.journal import Began, Ended, Logged, ProviderTask

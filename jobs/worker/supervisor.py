@@ -10,12 +10,13 @@ from uuid import UUID
 
 from django.db import connections
 
-from jobs.conf import setting
-from jobs.engine import leases, pending, wakeups
+from jobs.core.conf import setting
+from jobs.core.work import START_WITHIN_SECONDS
+from jobs.declaring.registry import registry
+from jobs.engine import leases, wakeups
 from jobs.engine.claim import MAX_BATCH, Claimer
 from jobs.engine.settle import settle
-from jobs.registry import registry
-from jobs.work import START_WITHIN_SECONDS
+from jobs.stats import pending
 from jobs.worker.announce import announce
 from jobs.worker.attempt import logger
 from jobs.worker.child import Child

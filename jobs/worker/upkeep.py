@@ -8,11 +8,13 @@ from datetime import timedelta
 from time import monotonic
 from uuid import UUID
 
-from jobs.conf import setting
-from jobs.engine import counts, leases, pending, schedules, sql
+from jobs.core.conf import setting
+from jobs.db import sql
+from jobs.declaring.registry import registry
+from jobs.engine import leases, schedules
 from jobs.engine.prune import prune
 from jobs.models import Worker
-from jobs.registry import registry
+from jobs.stats import counts, pending
 from jobs.worker.attempt import logger
 
 POLL_SECONDS = 0.25

@@ -1,7 +1,7 @@
 import pytest
 
 from jobs.api.new_jobs import NewJob
-from jobs.drafts import CHECKS
+from jobs.core.specs import CHECKS
 from jobs.models import Job
 from jobs.testing import run_jobs
 

@@ -4,7 +4,7 @@ from uuid import UUID
 import pytest
 
 from jobs import searching
-from jobs.states import JOB_STATES
+from jobs.core.states import JOB_STATES
 from jobs.testing import run_jobs
 from jobs.transfer import import_records
 from tests.support.sample_jobs import job_in, start_one

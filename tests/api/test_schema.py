@@ -15,7 +15,7 @@ from schemathesis.specs.openapi.checks import (
 )
 
 from jobs.api.openapi import document
-from jobs.states import JOB_STATES
+from jobs.core.states import JOB_STATES
 from tests.support.sample_jobs import job_in
 
 CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]

@@ -4,9 +4,9 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from jobs.engine import queues
 from jobs.engine.claim import Claimer
 from jobs.models import Job
+from jobs.stats import queues
 from jobs.testing import run_jobs
 from tests.cli.handlers import add
 

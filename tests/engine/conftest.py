@@ -3,8 +3,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from jobs.engine import sql
-from jobs.registry import registry
+from jobs.db import sql
+from jobs.declaring.registry import registry
 
 
 @pytest.fixture(autouse=True)

@@ -1,12 +1,12 @@
 from collections import Counter
 
-from jobs.engine import counts
+from jobs.core.work import Outcome
+from jobs.declaring.registry import registry
 from jobs.engine.claim import Claimer
 from jobs.engine.operate import Actor
 from jobs.engine.settle import settle
 from jobs.models import Job
-from jobs.registry import registry
-from jobs.work import Outcome
+from jobs.stats import counts
 
 OPERATOR = Actor("operator", "python")
 

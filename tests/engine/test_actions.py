@@ -3,13 +3,13 @@ from uuid import uuid4
 import pytest
 
 from jobs import job
+from jobs.core.work import Outcome
 from jobs.engine import leases, operate
-from jobs.engine.attempts import attempts_of
 from jobs.engine.operate import act, act_on_ids, act_on_matches
 from jobs.errors import InvalidInput, NotFound, Refused
 from jobs.models import Attempt, Job, JobText, WorkItem
+from jobs.stats.attempts import attempts_of
 from jobs.testing import run_jobs
-from jobs.work import Outcome
 from tests.engine.helpers import OPERATOR, claim, fresh
 
 pytestmark = pytest.mark.django_db

@@ -6,12 +6,12 @@ from datetime import timedelta
 import pytest
 
 from jobs import PermanentError, current, job
-from jobs.engine import counts
-from jobs.engine.attempts import attempts_of
 from jobs.engine.executions import kind_of
 from jobs.engine.operate import act
 from jobs.models import Job
 from jobs.signals import job_failed, job_succeeded
+from jobs.stats import counts
+from jobs.stats.attempts import attempts_of
 from jobs.testing import run_jobs
 from tests.engine.helpers import OPERATOR, fresh
 

@@ -4,10 +4,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from jobs import job
-from jobs.engine import health, queues
+from jobs.declaring.registry import registry
+from jobs.engine import pauses
 from jobs.engine.claim import Claimer
 from jobs.engine.operate import act
-from jobs.registry import registry
+from jobs.stats import health
 from tests.engine.helpers import OPERATOR, assert_counts_are_exact, claim, finish, fresh
 
 pytestmark = pytest.mark.django_db
@@ -59,10 +60,10 @@ def test_a_paused_queue_takes_jobs_and_gives_none():
     handler.enqueue_many([()] * 60)
     claimer = Claimer("test", None, registry.limits())
     assert claimer.claim(lambda handler: 0, most=30)
-    queues.pause("default", OPERATOR)
+    pauses.pause("default", OPERATOR)
     handler.enqueue()
     assert claimer.claim(lambda handler: 0) is None
-    queues.resume("default")
+    pauses.resume("default")
     assert len(claimer.claim(lambda handler: 0).work) == 31
 
 

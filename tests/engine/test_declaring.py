@@ -1,8 +1,8 @@
 import pytest
 
 from jobs import current, job, recurring
+from jobs.declaring.registry import registry
 from jobs.errors import BadDeclaration, InvalidInput, JobsError
-from jobs.registry import registry
 
 pytestmark = pytest.mark.once
 

@@ -23,7 +23,7 @@ def test_the_examples_run(page):
 
 def test_the_examples_for_djangos_task_api_run(site):
     settings, tasks, use = examples("django-tasks.md")
-    (site.folder / "task_settings.py").write_text(f"from config.settings import *\n{settings}")
+    (site.folder / "task_settings.py").write_text(f"from jobs.site.settings import *\n{settings}")
     backport = tasks.replace("django.tasks", "django_tasks")
     (site.folder / "greetings.py").write_text(tasks if django.VERSION >= (6, 0) else backport)
     site.env["DJANGO_SETTINGS_MODULE"] = "task_settings"

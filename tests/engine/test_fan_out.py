@@ -1,8 +1,9 @@
 import pytest
 
-from jobs import current, job, values
-from jobs.engine import counts
+from jobs import current, job
+from jobs.core import values
 from jobs.engine.operate import act
+from jobs.stats import counts
 from jobs.testing import run_jobs
 from tests.engine.helpers import OPERATOR, claim, finish, fresh, item_states
 

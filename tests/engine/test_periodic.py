@@ -2,12 +2,13 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from jobs import cron, current, job, recurring
+from jobs import current, job, recurring
+from jobs.core import cron
+from jobs.declaring.registry import Recurring
 from jobs.engine import schedules
 from jobs.engine.operate import act
 from jobs.errors import InvalidInput, Refused
 from jobs.models import Job
-from jobs.registry import Recurring
 from jobs.testing import run_jobs
 from tests.engine.helpers import OPERATOR, claim, finish, fresh
 

@@ -4,11 +4,12 @@ import pytest
 from django.core.management.sql import emit_post_migrate_signal
 
 from jobs import current, job, recurring
-from jobs.engine import counts, schedules
+from jobs.engine import schedules
 from jobs.engine.operate import act
 from jobs.engine.prune import prune
 from jobs.errors import InvalidInput
 from jobs.models import Attempt, History, Job, JobText, Tally, WorkItem
+from jobs.stats import counts
 from jobs.testing import run_jobs
 from tests.engine.helpers import OPERATOR, assert_counts_are_exact
 

@@ -7,12 +7,13 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from jobs import job
-from jobs.engine import counts, leases, schedules
+from jobs.core.states import JOB_STATES
+from jobs.engine import leases, schedules
 from jobs.engine.operate import act
 from jobs.engine.prune import prune
 from jobs.errors import Refused
 from jobs.models import Job, WorkItem
-from jobs.states import JOB_STATES
+from jobs.stats import counts
 from tests.engine.helpers import OPERATOR, assert_counts_are_exact, claim, finish
 
 # Written out again, so that a slip in the product's table is not copied into the model.

@@ -4,7 +4,7 @@ import django
 
 PACKAGE = "django.tasks" if django.VERSION >= (6, 0) else "django_tasks"
 SETTINGS = """
-from config.settings import *
+from jobs.site.settings import *
 TASKS = {"default": {"BACKEND": "jobs.backend.JobsBackend", "QUEUES": []}}
 """
 # No tasks.py and no JOBS_MODULES names this module: the worker has to find it.

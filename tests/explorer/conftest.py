@@ -6,7 +6,7 @@ from django.contrib.auth.models import Group, User
 from django.db import connections
 from playwright.sync_api import expect, sync_playwright
 
-from jobs.registry import registry
+from jobs.declaring.registry import registry
 from tests.explorer import shop
 
 QUIET = [

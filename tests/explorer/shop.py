@@ -7,11 +7,11 @@ from datetime import timedelta
 from django.utils import timezone
 
 from jobs import current
-from jobs.declarations import Handler
+from jobs.declaring.declarations import Handler
+from jobs.declaring.registry import registry
 from jobs.engine.claim import Claimer
 from jobs.engine.operate import Actor, act
 from jobs.models import Job, Worker
-from jobs.registry import registry
 from jobs.testing import run_jobs
 
 COLLEAGUE = Actor("colleague", "python")

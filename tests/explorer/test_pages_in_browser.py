@@ -4,7 +4,7 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-from jobs.engine import queues
+from jobs.stats import queues
 from jobs.testing import run_jobs
 from tests.explorer import shop
 from tests.explorer.screen import button, link, next_refresh, row, search_box, tick_page

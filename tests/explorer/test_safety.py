@@ -8,8 +8,8 @@ from django.contrib.auth.models import Permission, User
 from django.test import Client
 
 from jobs import masking
-from jobs.engine import queues
-from jobs.engine.attempts import attempts_of
+from jobs.stats import queues
+from jobs.stats.attempts import attempts_of
 from jobs.testing import run_jobs
 from tests.explorer import shop
 

@@ -7,8 +7,9 @@ from threading import Barrier
 
 from django.db import connection
 
-from jobs.engine import counts, queues
+from jobs.engine import pauses
 from jobs.models import Job, WorkItem
+from jobs.stats import counts
 from tests.faults import handlers
 from tests.faults.fleet import OPERATOR, expire_lease, fresh, supervisor_of, wait_for_death, wait_for_state
 from tests.faults.passes import on_postgres, on_sqlite
@@ -108,13 +109,13 @@ def test_a_paused_queue_finishes_what_runs_and_starts_nothing_until_it_is_resume
     fleet.start(size=2, way="work")
     ledger.wait_for("start")
 
-    queues.pause("default", OPERATOR)
+    pauses.pause("default", OPERATOR)
     held = handlers.quick.using(priority=100).enqueue("held")
     ledger.open_gate("running")
     wait_for_state("succeeded", running, handlers.quick.using(queue="other").enqueue("other"))
     assert fresh(held).state == "ready"
 
-    queues.resume("default")
+    pauses.resume("default")
     wait_for_state("succeeded", held)
 
 

@@ -3,10 +3,10 @@
 import psutil
 from django.contrib.auth.models import Group
 
-from jobs.declarations import Handler
+from jobs.core.work import MAX_LOGS
+from jobs.declaring.declarations import Handler
 from jobs.engine.operate import act
 from jobs.models import Attempt, WorkItem
-from jobs.work import MAX_LOGS
 from tests.faults import handlers
 from tests.faults.fleet import (
     OPERATOR,

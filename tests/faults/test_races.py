@@ -6,14 +6,15 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from django.db import connection, transaction
 
-from jobs.engine import counts, leases, schedules
+from jobs.core.work import Outcome
+from jobs.engine import leases, schedules
 from jobs.engine.claim import Claimer
 from jobs.engine.operate import act
 from jobs.engine.prune import prune
 from jobs.engine.settle import settle
 from jobs.errors import JobsError, NotFound, Refused
 from jobs.models import Attempt, Job, WorkItem
-from jobs.work import Outcome
+from jobs.stats import counts
 from tests.faults import handlers
 from tests.faults.fleet import OPERATOR, expire_lease, fresh, outcomes
 from tests.support.waiting import wait_until

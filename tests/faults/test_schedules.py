@@ -6,9 +6,10 @@ from itertools import pairwise
 
 import pytest
 
-from jobs.engine import schedules, sql
+from jobs.db import sql
+from jobs.declaring.registry import Recurring
+from jobs.engine import schedules
 from jobs.models import Job, WorkItem
-from jobs.registry import Recurring
 from tests.faults import handlers
 
 EVERY_SECOND = "* * * * * *"

@@ -5,7 +5,7 @@ from uuid import uuid4
 
 from jobs.models import Job, JobText, WorkItem
 from jobs.models.text import search_text
-from search.text import fold
+from jobs_lucene.text import fold
 
 NOW = datetime(2025, 3, 19, 15, 30, tzinfo=UTC)
 

@@ -9,7 +9,7 @@ from django.db import transaction
 
 from jobs import searching
 from jobs.transfer.importing import import_file
-from search import dates
+from jobs_lucene import dates
 from tests.search.rows import NOW, names
 
 CASES = Path(__file__).parent / "cases"

@@ -6,9 +6,9 @@ import pytest
 from django.core.exceptions import ImproperlyConfigured
 from django.db import connection
 
-from config import environment, private
-from config.queues import Queues
-from jobs.registry import registry
+from jobs.declaring.registry import registry
+from jobs.site import environment, private
+from jobs.site.queues import Queues
 from tests.cli import handlers
 
 
@@ -64,7 +64,7 @@ def test_a_bad_value_stops_a_command_by_name(empty_site, name, value):
 
 @pytest.mark.once
 def test_the_settings_can_be_extended(empty_site):
-    (empty_site.folder / "mine.py").write_text("from config.settings import *\nTIME_ZONE = 'Asia/Tokyo'")
+    (empty_site.folder / "mine.py").write_text("from jobs.site.settings import *\nTIME_ZONE = 'Asia/Tokyo'")
     assert "TIME_ZONE = 'Asia/Tokyo'" in empty_site.run("diffsettings", "--settings", "mine").stdout
 
 

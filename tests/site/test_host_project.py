@@ -118,10 +118,10 @@ def append(path, text):
 def test_the_wheel_carries_the_whole_site(installed, tmp_path):
     script = "from django.template.loader import get_template as find; print(find('404.html').origin)"
     with Site(tmp_path, PYTHONPATH=installed) as site:
-        site.program = (sys.executable, "-m", "config")
+        site.program = (sys.executable, "-m", "jobs.site")
         assert site.run("shell", "-v0", "-c", script).stdout.startswith(str(installed))
     packages = {path.name for path in installed.iterdir() if not path.name.endswith(".dist-info")}
-    assert packages == {"config", "jobs", "search"}
+    assert packages == {"jobs", "jobs_lucene"}
 
 
 def test_a_host_adds_the_app_the_urls_and_the_worker_class_and_nothing_else(installed, tmp_path, redis_url):

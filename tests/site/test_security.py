@@ -4,7 +4,7 @@ import pytest
 from django.template.loader import render_to_string
 from django.test import Client
 
-from jobs.terminal import LogFormatter
+from jobs.core.terminal import LogFormatter
 
 PRODUCTION = {"BEHIND_TLS_PROXY": "true", "ALLOWED_HOSTS": "jobs.example.com"}
 

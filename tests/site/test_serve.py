@@ -5,7 +5,7 @@ import socket
 import pytest
 import requests
 
-from jobs.states import JOB_STATES
+from jobs.core.states import JOB_STATES
 from tests.cli.handlers import add
 from tests.support.servers import free_port
 from tests.support.waiting import wait_until

@@ -4,9 +4,9 @@ import logging
 from types import SimpleNamespace
 
 from jobs import PermanentError, current, job
+from jobs.declaring.registry import registry
 from jobs.engine.claim import Claimer
 from jobs.engine.operate import Actor, act
-from jobs.registry import registry
 from jobs.testing import run_jobs
 
 TESTER = Actor("tester", "python")

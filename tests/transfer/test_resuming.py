@@ -7,11 +7,11 @@ import pytest
 from django.utils import timezone
 
 from jobs import records
+from jobs.declaring.registry import Recurring
 from jobs.engine import schedules
 from jobs.engine.operate import act
 from jobs.errors import InvalidInput
 from jobs.models import Job, WorkItem
-from jobs.registry import Recurring
 from jobs.testing import run_jobs
 from tests.support.sample_jobs import TESTER, job_in, start_one
 from tests.transfer.helpers import as_lines, exported, imported, move, parsed, wipe

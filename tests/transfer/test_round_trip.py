@@ -4,11 +4,12 @@ import pytest
 from django.db import connection
 
 from jobs import searching
-from jobs.engine import counts, schedules
+from jobs.core.states import JOB_STATES
+from jobs.declaring.registry import Recurring
+from jobs.engine import schedules
 from jobs.engine.operate import act
 from jobs.models import Job
-from jobs.registry import Recurring
-from jobs.states import JOB_STATES
+from jobs.stats import counts
 from jobs.testing import run_jobs
 from jobs.transfer import export_lines, exporting, importing
 from tests.support.sample_jobs import TESTER, job_in

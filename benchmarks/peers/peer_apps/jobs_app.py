@@ -5,7 +5,7 @@ import os
 from . import DATABASE_URL, PEER, REDIS_URL, ledger
 
 os.environ.update(
-    DJANGO_SETTINGS_MODULE="config.settings",
+    DJANGO_SETTINGS_MODULE="jobs.site.settings",
     DATABASE_URL=DATABASE_URL or "",
     REDIS_URL=REDIS_URL or "",
     JOBS_MODULES=__name__,
@@ -47,11 +47,11 @@ def enqueue_bulk(payloads):
 
 def worker_commands(count):
     command = ["rqworker", "bench"] if REDIS_URL else ["jobs", "work", "--queue", "bench"]
-    return [["-m", "config", *command]] * count
+    return [["-m", "jobs.site", *command]] * count
 
 
 def stored(state):
-    from jobs.engine import counts
+    from jobs.stats import counts
 
     return counts.stored()["bench", "noop", state]
 

@@ -8,11 +8,11 @@ from django.utils import timezone
 from jobs.admin import buttons, matches, wording
 from jobs.admin.filters import Filters
 from jobs.admin.shell import require
+from jobs.core.states import JOB_STATES
+from jobs.core.values import job_id
 from jobs.engine.actions import Action
 from jobs.engine.operate import Report, act_on_ids
 from jobs.errors import InvalidInput
-from jobs.states import JOB_STATES
-from jobs.values import job_id
 
 
 def act(request: HttpRequest) -> JsonResponse:

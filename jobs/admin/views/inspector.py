@@ -9,17 +9,18 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
 
-from jobs import masking, values
+from jobs import masking
 from jobs.admin import buttons, excerpts, tree, wording
 from jobs.admin.filters import Filters
 from jobs.admin.paging import Pager
 from jobs.admin.shell import require, show
+from jobs.core import values
+from jobs.core.states import COMPLETED
 from jobs.engine.actions import ACTIONS
-from jobs.engine.attempts import attempts_of
 from jobs.errors import InvalidInput
 from jobs.models import Attempt, History, Job, WorkItem
 from jobs.permissions import VIEW_PAYLOAD
-from jobs.states import COMPLETED
+from jobs.stats.attempts import attempts_of
 
 DOCUMENTS = {"args": "Arguments", "kwargs": "Keyword arguments", "query": "Query", "result": "Result"}
 ATTEMPTS_PER_PAGE = 10

@@ -7,14 +7,15 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse, JsonResponse, QueryDict
 from django.urls import reverse
 
-from jobs import hints, searching
+from jobs import searching
 from jobs.admin import buttons, rows
 from jobs.admin.filters import STATUSES, Filters
 from jobs.admin.paging import SIZE, Pager
 from jobs.admin.shell import show
-from jobs.engine import counts, health, queues
+from jobs.core.states import FAILED, READY
 from jobs.errors import InvalidInput
-from jobs.states import FAILED, READY
+from jobs.searching import hints
+from jobs.stats import counts, health, queues
 
 UNHEALTHY_ERROR_RATE = 0.05
 EXCERPT_MARGIN = 60

@@ -7,19 +7,20 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 
 from jobs.admin import buttons, chart
 from jobs.admin.shell import require, show
-from jobs.engine import health
-from jobs.engine import queues as switches
+from jobs.core.states import FAILED, NOT_READY, READY, RUNNING, SCHEDULED, SUCCEEDED
+from jobs.engine import pauses
 from jobs.engine.actions import OPERATE
 from jobs.errors import InvalidInput
 from jobs.models import Worker
-from jobs.states import FAILED, NOT_READY, READY, RUNNING, SCHEDULED, SUCCEEDED
+from jobs.stats import health
+from jobs.stats import queues as queue_stats
 
 # A worker may hold a batch of a thousand quick jobs.
 WORK_SHOWN = 3
 
 
 def queues(request: HttpRequest) -> HttpResponse:
-    known, waits = switches.known(), health.oldest_waits()
+    known, waits = queue_stats.known(), health.oldest_waits()
     workers, running = health.live_workers(), health.running_work()
     context = {
         "queues": [_queue(queue, waits.get(queue.name), workers) for queue in known],
@@ -40,15 +41,15 @@ def switch(request: HttpRequest) -> JsonResponse:
     require(request, OPERATE)
     queue, action = request.POST.get("queue", ""), request.POST.get("action")
     if action == "pause":
-        switches.pause(queue, buttons.actor(request))
+        pauses.pause(queue, buttons.actor(request))
     elif action == "resume":
-        switches.resume(queue)
+        pauses.resume(queue)
     else:
         raise InvalidInput("The action must be pause or resume.")
     return JsonResponse({"message": f"Queue {queue} {action}d", "ok": True})
 
 
-def _queue(queue: switches.Queue, oldest_wait: timedelta | None, workers: list[Worker]) -> dict[str, Any]:
+def _queue(queue: queue_stats.Queue, oldest_wait: timedelta | None, workers: list[Worker]) -> dict[str, Any]:
     name, paused, states = queue
     return {
         "name": name,

@@ -5,13 +5,13 @@ from typing import Any
 from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 
-from jobs import cron
 from jobs.admin import buttons, excerpts, wording
 from jobs.admin.paging import Pager
 from jobs.admin.shell import show
-from jobs.engine import health
+from jobs.core import cron
+from jobs.core.states import CANCELLED, UNFINISHED
 from jobs.models import Job
-from jobs.states import CANCELLED, UNFINISHED
+from jobs.stats import health
 
 ACTIONS = ("promote", "enable", "disable")
 

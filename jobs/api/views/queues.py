@@ -5,19 +5,20 @@ from typing import Annotated
 from msgspec import Struct
 from rest_framework.request import Request
 
-from jobs import records, searching, values
+from jobs import records, searching
 from jobs.api import stats
 from jobs.api.access import actor
 from jobs.api.endpoint import Endpoint, Ok, operation
 from jobs.api.filters import QueueFilters
 from jobs.api.views.jobs import ManyJobs, act_on_all
-from jobs.engine import operate, queues
+from jobs.core import values
+from jobs.core.states import FAILED, LISTED, SUCCEEDED
+from jobs.engine import operate, pauses
 from jobs.engine.actions import ACTIONS, OPERATE
 from jobs.errors import InvalidInput, NotFound
 from jobs.models import Job
 from jobs.permissions import VIEW
 from jobs.records.shapes import described
-from jobs.states import FAILED, LISTED, SUCCEEDED
 
 Id = Annotated[str, described(format="uuid")]
 
@@ -52,13 +53,13 @@ class QueueJobs(Endpoint):
 class Pause(Endpoint):
     @operation("pauseQueue", "Stop workers from taking a queue's jobs", OPERATE)
     def post(self, request: Request, queue: str) -> None:
-        queues.pause(queue, actor(request))
+        pauses.pause(queue, actor(request))
 
 
 class Resume(Endpoint):
     @operation("resumeQueue", "Let workers take a queue's jobs again", OPERATE)
     def post(self, request: Request, queue: str) -> None:
-        queues.resume(queue)
+        pauses.resume(queue)
 
 
 _CHOOSING = {"body": Choice, "reply": Count, "errors": (404, 409), "example": {"all": True}}

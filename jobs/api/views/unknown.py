@@ -7,8 +7,8 @@ from django.urls import NoReverseMatch, URLPattern, get_script_prefix, get_urlco
 from django.urls.resolvers import RegexPattern
 from rest_framework.request import Request
 
-from jobs import values
 from jobs.api.endpoint import PublicEndpoint
+from jobs.core import values
 from jobs.errors import NotFound
 
 _standing_aside = ContextVar("standing_aside", default=False)

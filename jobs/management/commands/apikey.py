@@ -4,9 +4,10 @@ from django.contrib.auth import get_user_model
 from django.core.exceptions import ValidationError
 from django.core.management.base import BaseCommand, CommandParser
 
-from jobs import permissions, terminal, values
+from jobs import permissions
 from jobs.checks import QUICK
 from jobs.cli import guard, output
+from jobs.core import terminal, values
 from jobs.errors import InvalidInput, NotFound, Refused
 from jobs.models import ApiKey
 

@@ -1,4 +1,0 @@
-from config.manage import main
-
-if __name__ == "__main__":
-    main()

@@ -1,0 +1,1 @@
+"""The SQL toolkit, and all that differs between PostgreSQL and SQLite."""

@@ -1,0 +1,231 @@
+"""All that differs between PostgreSQL and SQLite in the engine's own statements.
+
+Many rows travel to the database as one JSON document, which costs far less Python than a parameter for each
+value. Values are as the columns store them, so a JSON column takes text.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from functools import lru_cache
+from time import sleep
+from typing import Any, NamedTuple, TypeVar
+from uuid import UUID
+
+import msgspec
+from django.db import DEFAULT_DB_ALIAS, connection, connections, models, transaction
+from django.db.models.expressions import RawSQL
+
+from jobs.core.conf import setting
+from jobs.db import cursor
+from jobs.models.fields import SQLITE_NOW
+
+Row = dict[str, Any]
+Model = type[models.Model]
+# A table, the columns that differ from row to row, and those that are shared.
+Shape = tuple[Model, tuple[str, ...], tuple[str, ...]]
+T = TypeVar("T")
+
+_encode = msgspec.json.Encoder(uuid_format="hex").encode
+
+# This frees the locks of a process that freezes inside a transaction.
+_BEGIN = "SELECT clock_timestamp(), set_config('idle_in_transaction_session_timeout', %s, true)"
+# A queue's tables outgrow their statistics in seconds, so the planner is held to the indexes.
+_BY_INDEX = "".join(
+    f", set_config('{name}', 'off', true)"
+    for name in ("enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin", "jit")
+)
+
+
+class Rows(NamedTuple):
+    """Rows for one table. All have the same keys, and each also takes the `shared` values."""
+
+    model: Model
+    rows: Sequence[Row]
+    shared: Mapping[str, Any] = {}
+
+
+def on_postgres() -> bool:
+    return connections[DEFAULT_DB_ALIAS].vendor == "postgresql"
+
+
+def to_json(value: Any) -> str:
+    return _encode(value).decode()
+
+
+@contextmanager
+def atomic(by_index: bool = True) -> Iterator[datetime]:
+    """A transaction, and the database's time. On SQLite it holds the write lock from the start."""
+    joined = connection.in_atomic_block
+    with transaction.atomic():
+        if not on_postgres():
+            run("DELETE FROM jobs_pausedqueue WHERE 0")
+            yield datetime.now(UTC)
+        elif joined:  # The rest of the caller's transaction must not inherit the planner settings.
+            yield run("SELECT clock_timestamp()")[0][0].astimezone(UTC)
+        else:
+            patience_ms = int(max(5, setting("JOBS_LEASE_SECONDS") / 3) * 1000)
+            yield run(_BEGIN + _BY_INDEX * by_index, [str(patience_ms)])[0][0].astimezone(UTC)
+
+
+def let_others_write() -> None:
+    """Call between back-to-back transactions: SQLite's waiting writers poll, and would never get a turn."""
+    if not on_postgres():
+        sleep(0.02)
+
+
+def run(statement: str, params: Sequence[Any] = (), prepare: bool = False) -> list[tuple[Any, ...]]:
+    database = connections[DEFAULT_DB_ALIAS]
+    if database.vendor == "postgresql":
+        return cursor.execute(database, statement, params, prepare)
+    with database.cursor() as sqlite:
+        return sqlite.execute(statement, [_for_sqlite(value) for value in params]).fetchall()
+
+
+def select(row_type: type[T], statement: str, params: Sequence[Any] = ()) -> list[T]:
+    """Rows as array-like Structs. Times in the statement go through `time`."""
+    return msgspec.convert(run(statement, params), list[row_type], strict=False)  # type: ignore[valid-type]
+
+
+def now() -> str:
+    return "statement_timestamp()" if on_postgres() else SQLITE_NOW
+
+
+def time(column: str) -> str:
+    return column if on_postgres() else f"{column} || 'Z'"
+
+
+def for_update(skip_locked: bool = False) -> str:
+    return ("FOR NO KEY UPDATE" + " SKIP LOCKED" * skip_locked) if on_postgres() else ""
+
+
+def id_list(ids: Collection[UUID]) -> tuple[str, str]:
+    """A subquery that lists ids, and its one parameter."""
+    document = to_json(list(ids))
+    if on_postgres():
+        return "SELECT unnest(%s::uuid[])", f"{{{document[1:-1]}}}"
+    return "SELECT value FROM json_each(%s)", document
+
+
+def among(ids: Collection[UUID]) -> RawSQL:
+    """For `__in` lookups: one parameter, however many ids."""
+    subquery, param = id_list(ids)
+    return RawSQL(subquery, [param])
+
+
+def try_lock(name: str) -> bool:
+    """Take a named lock until the transaction ends, unless it is taken."""
+    return not on_postgres() or run("SELECT pg_try_advisory_xact_lock(hashtextextended(%s, 0))", [name])[0][0]
+
+
+def lock(name: str) -> None:
+    if on_postgres():
+        run("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [name])
+
+
+def insert(*tables: Rows) -> None:
+    """Insert into all these tables or none: on PostgreSQL, usually in one round trip."""
+    database = connections[DEFAULT_DB_ALIAS]
+    postgres = database.vendor == "postgresql"
+    steps = []
+    for table in tables:
+        steps += _steps(postgres, *table)
+    if postgres and 0 < len(steps) <= 3:
+        shapes, documents = zip(*steps, strict=True)
+        cursor.execute(database, _insert_together(shapes), sum(documents, []), prepare=True)  # noqa: RUF017
+    elif steps:
+        with transaction.atomic(savepoint=False):
+            for shape, params in steps:
+                run(_insert(postgres, *shape), params)
+
+
+def update(model: Model, rows: Sequence[Row], shared: Mapping[str, Any] = {}) -> None:
+    """Write each row's columns, whichever it has, to the row with its id."""
+    by_columns = defaultdict(list)
+    for row in rows:
+        by_columns[tuple(row)].append(row)
+    for alike in by_columns.values():
+        for shape, documents in _steps(on_postgres(), model, alike, shared):
+            run(_update(on_postgres(), *shape), documents)
+
+
+def _steps(
+    postgres: bool, model: Model, rows: Sequence[Row], shared: Mapping[str, Any]
+) -> list[tuple[Shape, list[Any]]]:
+    """The shape and the parameters of each statement that these rows need."""
+    if postgres and len(rows) == 1:  # For one row, plain parameters are quicker.
+        row = {**shared, **rows[0]}
+        return [((model, (), tuple(row)), list(row.values()))]
+    return [((model, tuple(rows[0]), tuple(shared)), [to_json(shared), part]) for part in _documents(rows)]
+
+
+def _documents(rows: Sequence[Row]) -> list[str]:
+    """The rows as JSON, in pieces well inside what either database takes as one value."""
+    if len(rows) <= 5_000:
+        document = to_json(rows)
+        if len(document) <= 32_000_000 or len(rows) == 1:
+            return [document] if rows else []
+    half = len(rows) // 2
+    return _documents(rows[:half]) + _documents(rows[half:])
+
+
+@lru_cache(maxsize=512)
+def _insert_together(shapes: tuple[Shape, ...]) -> str:
+    *first, last = (_insert(True, *shape) for shape in shapes)
+    steps = ", ".join(f"step{number} AS ({step})" for number, step in enumerate(first))
+    return f"WITH {steps} {last}" if first else last
+
+
+@lru_cache(maxsize=512)
+def _insert(postgres: bool, model: Model, columns: tuple[str, ...], shared: tuple[str, ...]) -> str:
+    source, expressions = _source(postgres, model, columns, shared)
+    names = ", ".join(f'"{name}"' for name in expressions)
+    return (
+        f"INSERT INTO {model._meta.db_table} ({names}) SELECT {', '.join(expressions.values())} FROM {source}"
+    )
+
+
+@lru_cache(maxsize=512)
+def _update(postgres: bool, model: Model, columns: tuple[str, ...], shared: tuple[str, ...]) -> str:
+    source, expressions = _source(postgres, model, columns, shared)
+    key = expressions.pop("id")
+    changes = ", ".join(f'"{name}" = {expression}' for name, expression in expressions.items())
+    return f"UPDATE {model._meta.db_table} AS t SET {changes} FROM {source} WHERE t.id = {key}"
+
+
+def _source(
+    postgres: bool, model: Model, columns: tuple[str, ...], shared: tuple[str, ...]
+) -> tuple[str, dict[str, str]]:
+    """A FROM clause over the shared document and the rows' document, and each column's expression in it."""
+    fields: dict[str, Any] = {str(field.column): field for field in model._meta.concrete_fields}
+    if postgres:
+
+        def declared(names: tuple[str, ...]) -> str:
+            return (
+                ", ".join(f'"{name}" {fields[name].db_type(connection)}' for name in names) or "unused text"
+            )
+
+        source = (
+            f"json_to_record(%s::json) AS s({declared(shared)}), "
+            f"json_to_recordset(%s::json) AS r({declared(columns)})"
+        )
+        if not columns:
+            typed = ", ".join(f'%s::{fields[name].db_type(connection)} AS "{name}"' for name in shared)
+            source = f"(SELECT {typed}) AS s"
+        return source, {name: f's."{name}"' for name in shared} | {name: f'r."{name}"' for name in columns}
+
+    def extracted(document: str, name: str) -> str:
+        value = f"json_extract({document}, '$.{name}')"
+        is_time = isinstance(fields[name], models.DateTimeField)
+        return f"replace(replace({value}, 'T', ' '), 'Z', '')" if is_time else value
+
+    expressions = {name: extracted("s.value", name) for name in shared}
+    expressions |= {name: extracted("r.value", name) for name in columns}
+    return "(SELECT %s AS value) AS s, json_each(%s) AS r", expressions
+
+
+def _for_sqlite(value: Any) -> Any:
+    if isinstance(value, UUID):
+        return value.hex
+    return connection.ops.adapt_datetimefield_value(value) if isinstance(value, datetime) else value

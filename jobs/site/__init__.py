@@ -1,0 +1,1 @@
+"""The ready-made site: settings from the environment, `serve` and the demo."""

@@ -1,0 +1,84 @@
+"""A day of history. The jobs really run, here and now; then their times are moved into the past."""
+
+import logging
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from django.db.models import Count, DateTimeField, F, Model, Q, QuerySet
+from django.db.models.functions import TruncMinute
+
+from jobs.core.states import FAILED, SUCCEEDED
+from jobs.engine import pauses
+from jobs.engine.operate import Actor, act
+from jobs.models import Attempt, History, Job, Throughput, WorkItem
+from jobs.site.demo import tasks, workload
+from jobs.testing import run_jobs
+
+OPERATOR = Actor("demo", "python")
+
+
+def make() -> None:
+    chance = random.Random(1)
+    # Denser towards now, so that the last hour's chart is as full as the day's.
+    ages = {workload.any_job(chance): 1400 * chance.random() ** 1.6 + 2 for _ in range(300)}
+    _run_to_the_end()
+    with _bad_release():
+        burst = {"label": "spring-sale", "tags": ["eu", "release-2.4"]}
+        ages |= {workload.receipt(chance, "CHF", **burst): chance.uniform(25, 40) for _ in range(32)}
+        _run_to_the_end()
+    for job, minutes in ages.items():
+        _move_back(job, timedelta(minutes=minutes))
+    _recount_throughput()
+    _add_every_other_state(chance)
+
+
+@contextmanager
+def _bad_release() -> Iterator[None]:
+    """For a while, one currency was missing. That is mended, so retrying these failures works."""
+    sign = tasks.CURRENCY_SIGNS.pop("CHF")
+    yield
+    tasks.CURRENCY_SIGNS["CHF"] = sign
+
+
+def _run_to_the_end() -> None:
+    """Run what is waiting, and its retries without their delays."""
+    [stderr] = logging.getLogger().handlers
+    stderr.setLevel(logging.CRITICAL)  # these failures are not news
+    run_jobs(delayed=True)
+    stderr.setLevel(logging.NOTSET)
+
+
+def _move_back(job: Job, age: timedelta) -> None:
+    Job.objects.filter(id=job.id).update(preferred_start_time=F("created"))
+    _shift(Job.objects.filter(id=job.id), age)
+    for model in (WorkItem, Attempt, History):
+        _shift(model.objects.filter(job_id=job.id), age)
+
+
+def _shift(rows: QuerySet[Model], age: timedelta) -> None:
+    times = [field.name for field in rows.model._meta.fields if isinstance(field, DateTimeField)]
+    rows.update(**{name: F(name) - age for name in times})
+
+
+def _recount_throughput() -> None:
+    Throughput.objects.all().delete()
+    minutes = Job.objects.values(minute=TruncMinute("finished")).annotate(
+        succeeded=Count("id", filter=Q(stored_state=SUCCEEDED)),
+        failed=Count("id", filter=Q(stored_state=FAILED)),
+    )
+    Throughput.objects.bulk_create(Throughput(**minute) for minute in minutes)
+
+
+def _add_every_other_state(chance: random.Random) -> None:
+    workload.collection(chance, job_name="collect_every_minute", schedule="* * * * *", max_documents=200)
+    weekly = workload.collection(chance, job_name="collect_on_mondays", schedule="0 6 * * 1")
+    act("disable", weekly.id, OPERATOR)
+    for actions in ([], ["discard"], ["discard"], ["cancel"], ["cancel", "delete"]):
+        held = workload.receipt(chance, "EUR", label="needs-approval", ready=False)
+        for action in actions:
+            act(action, held.id, OPERATOR)
+    pauses.pause("backfill", OPERATOR)
+    backfill = tasks.count_words.using(queue="backfill", label="backfill", priority="low")
+    backfill.enqueue_many((module,) for module in workload.MODULES[:6])

@@ -1,0 +1,135 @@
+"""Fields that take ranges: numbers and dates."""
+
+import re
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import Any
+
+from django.db.models import Q
+from django.db.models.lookups import GreaterThan, GreaterThanOrEqual, IsNull, LessThan, LessThanOrEqual
+
+from jobs_lucene import dates
+from jobs_lucene.conditions import EVERYTHING, Condition, Where
+from jobs_lucene.errors import BadValue, shown
+from jobs_lucene.fields import Context, Field, Range
+from jobs_lucene.patterns import Value
+
+
+class Ordered(Field):
+    """Each value stands for a span, such as a whole day, which a range takes in or leaves out whole."""
+
+    signed = True
+
+    def __init__(self, column: Any, help: str = "", *, nullable: bool = False) -> None:
+        """`column` is an ORM name or expression."""
+        super().__init__(help, sort=column, nullable=nullable)
+        self.column = column
+
+    def span(self, text: str, now: datetime) -> tuple[Any, Any]:
+        raise NotImplementedError
+
+    def whole(self, text: str, now: datetime) -> Range:
+        """The range that a lone value stands for."""
+        return Range(text, text)
+
+    def read(self, asked: Range, low: Any, high: Any) -> str | None:
+        return None
+
+    def is_set(self) -> Condition:
+        return Where(self._test(IsNull, False)) if self.nullable else EVERYTHING
+
+    def resolve(self, asked: Value | Range, context: Context) -> tuple[Condition, str | None]:
+        now = context.now
+        if isinstance(asked, Value):
+            if asked.means_set or asked.means_unset:
+                return super().resolve(asked, context)
+            asked = self.whole(asked.text, now)
+        lows, highs = (None if end is None else self.span(end, now) for end in (asked.low, asked.high))
+        if lows and highs and lows[0] > highs[1]:
+            raise BadValue(
+                "The range runs backwards",
+                f"Put the smaller or earlier end first: [{shown(f'{asked.high} TO {asked.low}')}].",
+            )
+        low = lows and lows[0 if asked.include_low else 1]
+        high = highs and highs[1 if asked.include_high else 0]
+        if low is None and high is None:
+            return self.is_set(), None
+        return self.within(asked, low, high), self.read(asked, low, high)
+
+    def within(self, asked: Range, low: Any, high: Any) -> Condition:
+        tests = [self._test(IsNull, False)] if self.nullable else []
+        if low is not None:
+            tests.append(self._test(GreaterThanOrEqual if asked.include_low else GreaterThan, low))
+        if high is not None:
+            tests.append(self._test(LessThanOrEqual if asked.include_high else LessThan, high))
+        return Where(Q(*tests), column=self.column if isinstance(self.column, str) else None)
+
+    def _test(self, lookup: Any, value: Any) -> Q:
+        if isinstance(self.column, str):
+            return Q((f"{self.column}__{lookup.lookup_name}", value))
+        return Q(lookup(self.column, value))
+
+
+class Number(Ordered):
+    kind = "number"
+
+    def __init__(
+        self,
+        column: Any,
+        help: str = "",
+        *,
+        nullable: bool = False,
+        words: Mapping[str, tuple[int, int]] | None = None,
+    ) -> None:
+        """`words` name spans of numbers."""
+        super().__init__(column, help, nullable=nullable)
+        self.words = words or {}
+
+    def span(self, text: str, now: datetime) -> tuple[int, int]:
+        if text.lower() in self.words:
+            return self.words[text.lower()]
+        if re.fullmatch(r"[+-]?[0-9]{1,19}", text) and abs(int(text)) < 2**63:
+            return int(text), int(text)
+        words = f", or one of {', '.join(self.words)}" if self.words else ""
+        raise BadValue(
+            f"Cannot read {shown(text)} as a whole number",
+            f"Write up to 18 digits, a comparison such as >=10, a range such as [10 TO 20]{words}.",
+        )
+
+    def suggestions(self, context: Context) -> Iterable[str]:
+        return self.words or ("0", ">0")
+
+
+class Date(Ordered):
+    kind = "date"
+
+    def span(self, text: str, now: datetime) -> tuple[datetime, datetime]:
+        return dates.span(text, now)
+
+    def whole(self, text: str, now: datetime) -> Range:
+        if text.lower() in dates.NAMED_DAYS:
+            return Range(f"{text} midnight", f"{text} eod")
+        instant, _ = dates.span(text, now)
+        if dates.is_written(text):
+            return Range(text, text)
+        ends = f"{text} TO now" if instant < now else f"now TO {text}" if instant > now else "* TO now"
+        raise BadValue(
+            f"{shown(text)} is a single instant, which would match nothing",
+            f"Write a range: [{shown(ends)}].",
+        )
+
+    def read(self, asked: Range, low: datetime | None, high: datetime | None) -> str:
+        first, last = (end.isoformat()[:19] + "Z" if end else "*" for end in (low, high))
+        return f"{'[' if asked.include_low else '{'}{first} TO {last}{']' if asked.include_high else '}'}"
+
+    def suggestions(self, context: Context) -> Iterable[str]:
+        return (
+            "[-1h TO now]",
+            "[-1d TO now]",
+            "[-1w TO now]",
+            "today",
+            "yesterday",
+            "[sow TO eow]",
+            "[fom TO eom]",
+            "[fom-1m TO eom-1m]",
+        )
