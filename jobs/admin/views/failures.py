@@ -33,7 +33,7 @@ def failures(request: HttpRequest) -> HttpResponse:
 def _described(group: counts.FailureGroup, failed: int) -> dict[str, Any]:
     kind = group.error_kind or None
     jobs = Job.objects.filter(stored_state=FAILED, handler=group.handler, error_kind=kind).order_by("updated")
-    latest: Any = jobs.core.values("id", "updated", "error", "queue").last() or {}
+    latest: Any = jobs.values("id", "updated", "error", "queue").last() or {}
     search = searching.refine(searching.refine("state:failed", "handler", group.handler), "error_kind", kind)
     return {
         "key": f"{crc32(search.encode()):x}",
