@@ -1,25 +1,43 @@
 PYTHON ?= python3
 PORT ?= 8000
 VENV ?= .venv
+# A version that uv can find, or an interpreter's path.
+NEWER_PYTHON ?= 3.13
+UV = $(VENV)/bin/uv
 
-.PHONY: run test chaos bench pin system-packages
+.PHONY: run test test-lowest test-django6 chaos bench pin system-packages
 
 run: $(VENV)/.runtime
 	@exec $(VENV)/bin/python manage.py serve --demo --port $(PORT)
 
 test: system-packages $(VENV)/.test
-	@$(VENV)/bin/python -m tests
+	@$(VENV)/bin/python -m tests $(ARGS)
+
+# Every dependency at the lowest version that pyproject.toml allows, whatever the test tools ask for.
+test-lowest: system-packages $(VENV)/.test
+	$(UV) venv --quiet --clear --python $(VENV)/bin/python .environments/lowest
+	$(UV) pip compile --quiet --resolution lowest-direct --extra postgres --no-deps --no-strip-extras \
+		pyproject.toml > .environments/lowest/floors.txt
+	$(UV) pip install --quiet --python .environments/lowest --override .environments/lowest/floors.txt \
+		--editable ".[test]"
+	@.environments/lowest/bin/python -m tests --skip-static $(ARGS)
+
+# On Python 3.12 and later, requirements.txt pins Django 6.
+test-django6: system-packages $(VENV)/.test
+	$(UV) venv --quiet --clear --python $(NEWER_PYTHON) .environments/django6
+	$(UV) pip install --quiet --python .environments/django6 --constraint requirements.txt \
+		--editable ".[test]" "django>=6"
+	@.environments/django6/bin/python -m tests --skip-static $(ARGS)
 
 chaos: system-packages $(VENV)/.test
 	@$(VENV)/bin/python -m chaos $(ARGS)
 
-bench: system-packages $(VENV)/.test
-	$(VENV)/bin/python -m pip install --quiet --constraint requirements.txt --editable ".[bench]"
+bench: system-packages $(VENV)/.bench
 	@$(VENV)/bin/python -m benchmarks $(ARGS)
 
-# Rewrites requirements.txt after a change to pyproject.toml. Needs uv.
+# Rewrites requirements.txt after a change to pyproject.toml. It keeps the versions that still fit.
 pin:
-	uv pip compile --quiet --universal --python-version 3.11 --extra test --no-annotate \
+	$(UV) pip compile --quiet --universal --python-version 3.11 --extra test --no-annotate \
 		--custom-compile-command "make pin" --output-file requirements.txt pyproject.toml
 
 system-packages:
@@ -32,4 +50,8 @@ $(VENV)/.runtime: pyproject.toml requirements.txt
 
 $(VENV)/.test: $(VENV)/.runtime
 	$(VENV)/bin/python -m pip install --quiet --constraint requirements.txt --editable ".[test]"
+	@touch $@
+
+$(VENV)/.bench: $(VENV)/.test
+	$(VENV)/bin/python -m pip install --quiet --constraint requirements.txt --editable ".[bench]"
 	@touch $@

@@ -1,17 +1,20 @@
-"""System checks that name what a project lacks."""
+"""System checks that report what a project lacks, and how to fix it."""
 
 from collections.abc import Iterator
 from typing import Any
 
 from django.apps import apps
 from django.conf import settings
+from django.contrib.auth import get_user_model
 from django.core.checks import CheckMessage, Error, Tags, Warning, register
 from django.db import DEFAULT_DB_ALIAS, connection, router
+from django.db.models import Model
 from django.urls import URLResolver, get_resolver
 from django.utils.module_loading import import_string
 
 from jobs.core import values
 from jobs.core.conf import setting
+from jobs.db import driver
 from jobs.declaring.registry import registry
 from jobs.errors import BadDeclaration
 from jobs.models import Job
@@ -30,7 +33,7 @@ Messages = Iterator[CheckMessage]
 
 @register(QUICK)
 def check_settings(**kwargs: Any) -> list[CheckMessage]:
-    return [*_own_settings(), *_database(), *_django()]
+    return [*_own_settings(), *_database(), *_routers(), *_django()]
 
 
 @register(Tags.compatibility)
@@ -76,9 +79,28 @@ def _database() -> Messages:
     # SQLite stores times as text with no zone, and the engine's own statements write them in UTC.
     if connection.vendor == "sqlite" and connection.settings_dict["TIME_ZONE"] not in (None, "UTC"):
         yield Error('On SQLite, jobs needs DATABASES["default"]["TIME_ZONE"] to be unset.', id="jobs.E004")
-    if {router.db_for_read(Job), router.db_for_write(Job)} != {DEFAULT_DB_ALIAS}:
-        message = "DATABASE_ROUTERS must send the app 'jobs' to the default database, for reading too."
+    if connection.vendor == "postgresql" and (problem := driver.problem()):
+        hint = f"{driver.INSTALL} Django then uses it in place of psycopg2, for your whole project."
+        yield Error(problem, hint, id="jobs.E010")
+
+
+def _routers() -> Messages:
+    """Reads may go to a replica: our own queries name the default database."""
+    if not _lives_in_default_database(Job):
+        message = "DATABASE_ROUTERS must write and migrate the app 'jobs' in the default database."
         yield Error(message, id="jobs.E008")
+    if apps.is_installed("django.contrib.auth") and not _lives_in_default_database(get_user_model()):
+        yield Error(
+            f"DATABASE_ROUTERS keeps {settings.AUTH_USER_MODEL} out of the default database. API keys have "
+            "a foreign key to their user, and a foreign key cannot cross databases.",
+            "Keep users in the default database, or run jobs as a site of its own.",
+            id="jobs.E009",
+        )
+
+
+def _lives_in_default_database(model: type[Model]) -> bool:
+    has_table = router.allow_migrate_model(DEFAULT_DB_ALIAS, model) or not model._meta.managed
+    return has_table and router.db_for_write(model) == DEFAULT_DB_ALIAS
 
 
 @register(Tags.compatibility, deploy=True)

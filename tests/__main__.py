@@ -1,5 +1,6 @@
 """`make test`: the static checks, and the tests on SQLite and on a throwaway PostgreSQL, side by side."""
 
+import argparse
 import os
 import re
 import signal
@@ -58,18 +59,21 @@ def run_tests(postgres, database, paths):
 
 
 def main():
+    parser = argparse.ArgumentParser(prog="python -m tests", description=__doc__, allow_abbrev=False)
+    parser.add_argument("--skip-static", action="store_true", help="leave out the linters and mypy")
+    options, for_pytest = parser.parse_known_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the server is stopped
-    print("Running the tests on SQLite and on PostgreSQL; meanwhile, the static checks.", flush=True)
+    print("Running the tests on SQLite and on PostgreSQL.", flush=True)
     # Hundreds of processes are about to import the source.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    parts = {" ".join(sys.argv[1:]): sys.argv[1:]} if sys.argv[1:] else PARTS
+    parts = {" ".join(for_pytest): for_pytest} if for_pytest else PARTS
     with Postgres() as postgres, ThreadPoolExecutor(AT_ONCE) as pool:
         passes = {
             f"{name} on {database}": pool.submit(run_tests, postgres, database, paths)
             for name, paths in parts.items()
             for database in ("SQLite", "PostgreSQL")
         }
-        failed = pool.submit(run_checks).result()
+        failed = [] if options.skip_static else pool.submit(run_checks).result()
         results = {name: future.result() for name, future in passes.items()}
 
     totals = Counter()

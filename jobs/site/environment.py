@@ -7,6 +7,8 @@ from typing import Any
 import environ
 from django.core.exceptions import ImproperlyConfigured
 
+from jobs.db import driver
+
 FLAGS = {
     **dict.fromkeys(["1", "true", "yes", "on"], True),
     **dict.fromkeys(["0", "false", "no", "off"], False),
@@ -85,6 +87,7 @@ def _sqlite(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _postgres(config: dict[str, Any]) -> dict[str, Any]:
+    driver.require()
     options = POSTGRES_OPTIONS | config.get("OPTIONS", {})
     if str(options["prepare_threshold"]).lower() in ("off", "none"):
         options["prepare_threshold"] = None

@@ -13,13 +13,13 @@ from django.core.exceptions import ImproperlyConfigured
 
 @contextlib.contextmanager
 def new_file(path: Path) -> Iterator[Path]:
-    """Yield a draft that becomes `path` in one step, unless another process has made `path` meanwhile."""
+    """Yield a temporary file that becomes `path` in one step, unless another process makes `path` first."""
     make_folder(path.parent)
-    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".new-") as draft:
-        yield Path(draft.name)
-        os.fsync(draft.fileno())
+    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".new-") as temporary:
+        yield Path(temporary.name)
+        os.fsync(temporary.fileno())
         with contextlib.suppress(FileExistsError):
-            os.link(draft.name, path)
+            os.link(temporary.name, path)
 
 
 def make_folder(folder: Path) -> None:
@@ -30,10 +30,10 @@ def make_folder(folder: Path) -> None:
 
 
 def secret(path: Path, size: int = 48) -> str:
-    """The random text kept in this file."""
+    """The random text in this file, which is made if need be."""
     if not path.exists():
-        with new_file(path) as draft:
-            draft.write_text(secrets.token_urlsafe(size))
+        with new_file(path) as temporary:
+            temporary.write_text(secrets.token_urlsafe(size))
     return path.read_text().strip()
 
 

@@ -25,6 +25,6 @@ def content_security_policy(get_response: View) -> View:
 
 
 def client_address(request: HttpRequest) -> str:
-    """Whom a failed login counts against. Only the last forwarded address is our proxy's word."""
+    """Whom a failed login counts against. Our proxy adds the last address; a client can forge others."""
     forwarded = request.headers.get("X-Forwarded-For", "") if settings.SECURE_PROXY_SSL_HEADER else ""
     return forwarded.rpartition(",")[2].strip() or request.META.get("REMOTE_ADDR", "")

@@ -20,6 +20,22 @@ class Replica:
         return "replica"
 
 
+class Elsewhere:
+    def __init__(self, app_label):
+        self.app_label = app_label
+
+    def db_for_write(self, model, **hints):
+        return "other" if model._meta.app_label == self.app_label else None
+
+
+class NeverMigrated:
+    def __init__(self, app_label):
+        self.app_label = app_label
+
+    def allow_migrate(self, db, app_label, **hints):
+        return app_label != self.app_label
+
+
 def problems(**options):
     return {message.id: f"{message.msg} {message.hint}" for message in run_checks(**options)}
 
@@ -40,7 +56,10 @@ def test_the_ready_made_site_lacks_nothing(db):
         ("RQ", {}, "jobs.E006", "jobs.worker.rq.Worker"),
         ("RQ", {"WORKER_CLASS": "rq.SimpleWorker"}, "jobs.E006", "jobs.worker.rq.Worker"),
         ("JOBS_MODULES", ["no_such_module"], "jobs.E007", "no_such_module"),
-        ("DATABASE_ROUTERS", [Replica()], "jobs.E008", "default database"),
+        ("DATABASE_ROUTERS", [Elsewhere("jobs")], "jobs.E008", "default database"),
+        ("DATABASE_ROUTERS", [NeverMigrated("jobs")], "jobs.E008", "default database"),
+        ("DATABASE_ROUTERS", [Elsewhere("auth")], "jobs.E009", "auth.User"),
+        ("DATABASE_ROUTERS", [NeverMigrated("auth")], "jobs.E009", "auth.User"),
         ("ROOT_URLCONF", __name__, "jobs.W001", 'include("jobs.urls")'),
         ("RQ_QUEUES", {"default": {"URL": "redis://127.0.0.1"}}, "jobs.W003", "RQ_QUEUES"),
     ],
@@ -68,6 +87,17 @@ def test_stock_sqlite_settings_get_advice_before_deployment(monkeypatch):
 def test_sqlite_must_keep_its_times_in_utc(monkeypatch):
     monkeypatch.setitem(connection.settings_dict, "TIME_ZONE", "Europe/Paris")
     assert "DATABASES" in problems(tags=[checks.QUICK])["jobs.E004"]
+
+
+def test_a_router_may_send_reads_to_a_replica(settings):
+    settings.DATABASE_ROUTERS = [Replica()]
+    assert problems() == {}
+
+
+@pytest.mark.postgres
+def test_a_driver_that_is_too_old_is_named(monkeypatch):
+    monkeypatch.setattr("psycopg.__version__", "3.1.19")
+    assert "newer psycopg than 3.1.19" in problems()["jobs.E010"]
 
 
 def test_a_subclass_of_our_worker_will_do(settings):

@@ -41,7 +41,7 @@ def test_pages_allow_only_the_sites_own_scripts(db, client):
     assert "unsafe" not in policy
 
 
-def test_an_unknown_host_is_refused_with_the_mend(db, client):
+def test_an_unknown_host_is_refused_with_advice(db, client):
     response = client.get("/admin/login/", headers={"host": "other.example"})
     assert response.status_code == 400
     assert "ALLOWED_HOSTS" in response.text

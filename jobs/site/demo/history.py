@@ -36,7 +36,7 @@ def make() -> None:
 
 @contextmanager
 def _bad_release() -> Iterator[None]:
-    """For a while, one currency was missing. That is mended, so retrying these failures works."""
+    """For a while, one currency was missing. That is fixed now, so retrying these failures works."""
     sign = tasks.CURRENCY_SIGNS.pop("CHF")
     yield
     tasks.CURRENCY_SIGNS["CHF"] = sign

@@ -15,6 +15,6 @@ class DatabaseWrapper(base.DatabaseWrapper):
         path = Path(conn_params["database"])
         if not path.exists():
             # Processes that switch one file to WAL together get "database is locked", whatever the timeout.
-            with private.new_file(path) as draft, closing(sqlite3.connect(draft)) as connection:
+            with private.new_file(path) as new, closing(sqlite3.connect(new)) as connection:
                 connection.execute("PRAGMA journal_mode=WAL")
         return super().get_new_connection(conn_params)
