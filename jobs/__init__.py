@@ -2,6 +2,6 @@
 
 from jobs.declaring.context import current
 from jobs.declaring.declarations import job, recurring
-from jobs.errors import PermanentError
+from jobs.errors import PermanentError, RetryLater, Stopped
 
-__all__ = ["PermanentError", "current", "job", "recurring"]
+__all__ = ["PermanentError", "RetryLater", "Stopped", "current", "job", "recurring"]

@@ -1,3 +1,8 @@
+from datetime import timedelta
+
+MAX_SECONDS = 100 * 365 * 86400
+
+
 class JobsError(Exception):
     """An error whose message is written for the person who caused it."""
 
@@ -28,3 +33,19 @@ class NoJobsRegistered(JobsError):
 
 class PermanentError(Exception):
     """Raise this in a handler to fail the work with no retry."""
+
+
+class RetryLater(Exception):
+    """Raise this in a handler to run the job again after a wait. It spends no attempt and is no error."""
+
+    def __init__(self, wait: float | timedelta) -> None:
+        seconds = wait.total_seconds() if isinstance(wait, timedelta) else wait
+        if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not seconds <= MAX_SECONDS:
+            raise InvalidInput(f"RetryLater takes seconds or a timedelta, up to 100 years, not {wait!r:.60}.")
+        # A wait worked out from a date, as in Retry-After, may be just in the past.
+        self.seconds = float(max(seconds, 0))
+        super().__init__(self.seconds)
+
+
+class Stopped(BaseException):
+    """Raised inside a handler that was cancelled or timed out. `except Exception` does not catch it."""

@@ -6,6 +6,7 @@ from django.conf import settings
 
 DEFAULTS: dict[str, Any] = {
     "JOBS_MODULES": (),
+    "JOBS_MIDDLEWARE": (),
     "JOBS_REFRESH_SECONDS": 3,
     "JOBS_LEASE_SECONDS": 30,
     "JOBS_KEEP_COMPLETED_DAYS": 7,

@@ -10,7 +10,7 @@ from uuid import UUID
 
 import msgspec
 
-from jobs.errors import InvalidInput
+from jobs.errors import MAX_SECONDS, InvalidInput
 
 MAX_JSON_BYTES = 1024 * 1024
 MAX_JSON_DEPTH = 100
@@ -20,7 +20,7 @@ MAX_CHILDREN = 100_000
 MAX_ATTEMPTS = 1_000_000
 # Sums of these stay inside 64 bits, and each is exact in JavaScript.
 MAX_NUMBER = 2**53 - 1
-MAX_SECONDS = 100 * 365 * 86400
+MAX_BACKOFF_WAITS = 100
 PRIORITY_WORDS = {"high": 10, "normal": 0, "medium": 0, "low": -10}
 QUEUE_NAME = re.compile(r"[a-z][a-z0-9]*(_[a-z0-9]+)*")
 UNSTORABLE = re.compile("[\0\ud800-\udfff]")
@@ -51,7 +51,24 @@ def optional_text(name: str, value: Any) -> str | None:
     return text(name, value) or None
 
 
+def key(name: str, value: Any) -> str | None:
+    """A unique_key or concurrency_key. It is stored as text, so 7 and "7" are the same key."""
+    if isinstance(value, bool) or not isinstance(value, str | int | UUID):
+        raise InvalidInput(f"{name} must be text, a whole number or a UUID, not {shown(value)}.")
+    if isinstance(value, int):
+        value = int(value)
+    return optional_text(name, value if isinstance(value, str) else str(value))
+
+
 def queue_name(name: str, value: Any) -> str:
+    """The name of a queue that may exist. RQ allows any name, such as `low-priority` or `dns.sync`."""
+    value = text(name, value)
+    if not value or value != value.strip() or not value.isprintable():
+        raise InvalidInput(f"{name} must be printable text with no space at either end, not {shown(value)}.")
+    return str(value)
+
+
+def declared_queue_name(name: str, value: Any) -> str:
     if not QUEUE_NAME.fullmatch(value := text(name, value)):
         raise InvalidInput(f"{name} must be snake_case, such as 'bulk_mail', not {shown(value)}.")
     return str(value)
@@ -78,6 +95,25 @@ def seconds(name: str, value: Any) -> float:
     if isinstance(number, bool) or not isinstance(number, int | float) or not 0 <= number <= MAX_SECONDS:
         raise InvalidInput(f"{name} must be a number of seconds from 0 to 100 years, not {shown(value)}.")
     return float(number)
+
+
+def timeout(name: str, value: Any) -> float:
+    if (limit := seconds(name, value)) == 0:
+        raise InvalidInput(f"{name} must be more than 0 seconds; leave it out for no limit.")
+    return limit
+
+
+def max_attempts(name: str, value: Any) -> int:
+    return integer(name, value, 1, MAX_ATTEMPTS)
+
+
+def backoff(name: str, value: Any) -> float | list[float]:
+    """A first wait that doubles, or a list of waits whose last repeats."""
+    if not isinstance(value, list | tuple):
+        return seconds(name, value)
+    if not 1 <= len(value) <= MAX_BACKOFF_WAITS:
+        raise InvalidInput(f"{name} must list from 1 to {MAX_BACKOFF_WAITS} waits, not {len(value):,}.")
+    return [seconds(f"{name}[{index}]", wait) for index, wait in enumerate(value)]
 
 
 def priority(name: str, value: Any) -> int:

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, Unpack
 from django.apps import apps
 
 from jobs.core import cron, values
-from jobs.core.specs import TIMING, Call, JobSpec, Options, with_options
+from jobs.core.specs import Call, JobSpec
+from jobs.declaring.options import TIMING, Options, with_options
 from jobs.declaring.registry import Recurring, bad_declaration, registry
 from jobs.errors import InvalidInput, JobsError
 
@@ -53,7 +54,7 @@ class Handler(Generic[P, R]):
         self.api = values.boolean("api", api)
         self.fields: Mapping[str, Any] = {
             "handler": self.name,
-            "queue": values.queue_name("queue", queue),
+            "queue": values.declared_queue_name("queue", queue),
             "priority": values.priority("priority", priority),
             "max_attempts": self.max_attempts,
         }

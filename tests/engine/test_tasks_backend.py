@@ -69,8 +69,8 @@ heard = [line.split()[1:] for line in open("signals.txt") if line.startswith(cha
 assert heard == [["enqueued", "READY"], ["started", "RUNNING"], ["finished", "FAILED"]]
 with pytest.raises(TaskResultDoesNotExist):
     billing.add.get_result("17")
-with pytest.raises(Exception, match="snake_case"):
-    billing.add.using(queue_name="Bad-Name")
+with pytest.raises(Exception, match="printable"):
+    billing.add.using(queue_name="two\\nlines")
 with pytest.raises(TypeError):
     billing.add.enqueue(object(), 1)
 print("checked", Job.objects.count())
