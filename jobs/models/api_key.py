@@ -29,9 +29,12 @@ class ApiKey(models.Model):
         # A key is too random to guess, so it needs no slow or salted hash.
         return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
-    def issue(self) -> str:
-        """Save this key with a new secret, and return the secret: it cannot be read again."""
-        secret = f"jobs_{secrets.token_hex(24)}"
+    def issue(self, seed: bytes | None = None) -> str:
+        """Save this key with a new secret, and return the secret: it cannot be read again.
+
+        A form that is sent twice passes the same 24-byte `seed`, so that it cannot make two keys.
+        """
+        secret = f"jobs_{(seed or secrets.token_bytes(24)).hex()}"
         self.prefix, self.digest = secret[:13], self.digest_of(secret)
         self.save()
         return secret
