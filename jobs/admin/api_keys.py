@@ -9,13 +9,12 @@ from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.template.response import TemplateResponse
 
+from jobs.admin.sites import Entry
 from jobs.models import ApiKey
 
 if TYPE_CHECKING:
-    _Admin = admin.ModelAdmin[ApiKey]
     _Form = forms.ModelForm[ApiKey]
 else:
-    _Admin = admin.ModelAdmin
     _Form = forms.ModelForm
 
 
@@ -34,7 +33,7 @@ class NewKeyForm(_Form):
         return str(user.get_username())
 
 
-class ApiKeyAdmin(_Admin):
+class ApiKeyAdmin(Entry):
     list_display = ("__str__", "name", "user", "is_valid", "created", "last_used")
     list_select_related = ("user",)
     search_fields = ("prefix", "name")

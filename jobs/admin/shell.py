@@ -3,16 +3,16 @@
 from collections.abc import Callable
 from typing import Any
 
-from django.contrib.admin import AdminSite
 from django.contrib.auth.decorators import login_not_required
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest
 from django.shortcuts import render
-from django.urls import get_script_prefix, resolve, reverse
+from django.urls import reverse
 from django.utils.module_loading import import_string
 from django.views.decorators.http import require_http_methods
 
+from jobs.admin import sites
 from jobs.core.conf import setting
 from jobs.core.states import FAILED
 from jobs.errors import InvalidInput
@@ -30,12 +30,6 @@ TABS = {
 REFRESH_CHOICES = (1, 3, 5, 10, 30, 60)
 
 
-def mounted_site() -> AdminSite:
-    """The admin site in the project's URLs, which need not be `admin.site`."""
-    index = resolve("/" + reverse("admin:index").removeprefix(get_script_prefix()))
-    return index.func.admin_site  # type: ignore[attr-defined]
-
-
 def admin_page(view: str, *methods: str) -> Callable[..., HttpResponse]:
     """A view behind the admin's login. It is imported on first use, because workers load the URLs too."""
 
@@ -51,7 +45,7 @@ def admin_page(view: str, *methods: str) -> Callable[..., HttpResponse]:
     @transaction.non_atomic_requests
     @login_not_required
     def page(request: HttpRequest, **arguments: Any) -> HttpResponse:
-        site = request.admin_site = mounted_site()  # type: ignore[attr-defined]
+        site = sites.serving()
         request.current_app = site.name
         return site.admin_view(permitted)(request, **arguments)
 
@@ -95,7 +89,7 @@ def show(
 
 
 def _admin_context(request: HttpRequest) -> dict[str, Any]:
-    context = request.admin_site.each_context(request)  # type: ignore[attr-defined]
+    context = sites.serving().each_context(request)
     # The sidebar marks the entry whose address the current one starts with.
     for app in context["available_apps"]:
         for entry in app["models"]:

@@ -1,15 +1,13 @@
 """The explorer's entry in the admin's sidebar."""
 
-from typing import Any
-
-from django.contrib import admin
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.urls import URLPattern, path, reverse
 
+from jobs.admin.sites import Entry
 from jobs.permissions import VIEW
 
 
-class ExplorerEntry(admin.ModelAdmin):
+class ExplorerEntry(Entry):
     """Only a link: the stock forms would change jobs behind the engine's back."""
 
     def get_urls(self) -> list[URLPattern]:
@@ -18,5 +16,5 @@ class ExplorerEntry(admin.ModelAdmin):
     def get_model_perms(self, request: HttpRequest) -> dict[str, bool]:
         return {"view": request.user.has_perm(VIEW)}
 
-    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+    def changelist_view(self, request: HttpRequest, extra_context: object = None) -> HttpResponse:
         return HttpResponseRedirect(reverse("jobs:list", query=request.GET))

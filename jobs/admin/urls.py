@@ -31,5 +31,4 @@ urlpatterns = [
     get("jobs/matches", "acting.select_matches", "matches"),
     get("jobs/matches/confirm", "acting.confirm", "confirm"),
     post("jobs/matches/step", "acting.step", "step"),
-    get("jobs/htmx.js", "assets.htmx", "htmx"),
 ]

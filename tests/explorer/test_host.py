@@ -1,4 +1,4 @@
-"""The explorer in a project with its own admin site, prefix, time zone and habits."""
+"""The explorer in a project with its own admin site, prefix, time zone and settings."""
 
 import re
 import subprocess
@@ -7,12 +7,12 @@ from datetime import UTC, datetime
 
 import pytest
 from django.contrib.admin import AdminSite
-from django.contrib.auth.models import User
+from django.contrib.auth.models import Permission, User
 from django.db import connection
 from django.urls import include, path
 
-from jobs.admin import matches, register
-from jobs.models import Job
+from jobs.admin import _add_entries, matches, register, sites
+from jobs.models import ApiKey, Job
 from tests.explorer import shop
 from tests.support.site import ROOT
 
@@ -27,7 +27,15 @@ class BackOffice(AdminSite):
 
 back_office = BackOffice(name="office")
 register(back_office)
-urlpatterns = [path("office/", back_office.urls), path("ops/", include("jobs.urls"))]
+# As if it had existed when the admin discovered the app.
+customers = AdminSite(name="customers")
+customers.register(User)
+_add_entries(customers)
+urlpatterns = [
+    path("office/", back_office.urls),
+    path("customers/", customers.urls),
+    path("ops/", include("jobs.urls")),
+]
 pytestmark = pytest.mark.urls(__name__)
 
 
@@ -41,6 +49,31 @@ def test_it_uses_the_login_and_the_frame_of_the_mounted_site(operator):
     assert operator.get("/ops/jobs").url == "/office/login/?next=/ops/jobs"
     User.objects.update(email="ops@example.com")
     assert "Back office" in operator.get("/office/jobs/job/", follow=True).text
+
+
+def test_a_second_site_shows_our_entries_only_if_it_is_chosen_or_serves_the_explorer(
+    admin_client, monkeypatch
+):
+    def shown():
+        statuses = [
+            admin_client.get(f"/customers/jobs/{name}").status_code for name in ("apikey/", "job/", "")
+        ]
+        return "/customers/jobs/" in admin_client.get("/customers/").text, statuses
+
+    assert shown() == (False, [404, 404, 404])
+    monkeypatch.setattr(sites, "chosen", [back_office, customers])
+    assert shown() == (True, [200, 302, 200])
+    monkeypatch.setattr(sites, "chosen", [])
+    assert sites.serving() is customers
+    assert shown() == (True, [200, 302, 200])
+
+
+def test_a_hidden_entry_does_not_stop_a_second_site_from_deleting_a_user(operator):
+    leaver = User.objects.create_user("leaver")
+    ApiKey(user=leaver).issue()
+    User.objects.get(username="operator").user_permissions.add(Permission.objects.get(codename="delete_user"))
+    operator.post(f"/customers/auth/user/{leaver.pk}/delete/", {"post": "yes"})
+    assert not ApiKey.objects.exists()
 
 
 def test_every_address_keeps_the_prefix(insider):

@@ -1,5 +1,4 @@
-// Keeps the page fresh. The server renders its live part, and htmx morphs that into place, so that
-// whatever has not changed keeps its focus, its scroll and its text selection.
+// Keeps the page fresh. The server renders its live part, which is then morphed into place.
 "use strict";
 
 const $ = (selector) => document.querySelector(selector);
@@ -56,7 +55,7 @@ const live = {
     try {
       const text = await ask(address, { signal: AbortSignal.timeout(15_000) });
       if (request !== this.latest) return;
-      await htmx.swap({ text, target: $("#live"), sourceElement: $("#live"), swap: "innerMorph" });
+      morph($("#live"), text);
       this.loadedAt = new Date();
       $("#unreachable").hidden = true;
       if (this.wanted) this.arrive(push);
