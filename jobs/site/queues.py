@@ -4,6 +4,9 @@ from collections.abc import Iterator, Mapping
 
 from django.core.management import CommandError
 
+from jobs.core import values
+from jobs.errors import InvalidInput
+
 
 class NoSuchQueue(CommandError, KeyError):
     """A missing key that `rqworker` prints as one line."""
@@ -18,12 +21,12 @@ class Queues(Mapping[str, dict[str, str]]):
         self._redis_url = redis_url
 
     def __getitem__(self, name: str) -> dict[str, str]:
-        from jobs.core.values import QUEUE_NAME
-
         if not self._redis_url:
             raise NoSuchQueue("RQ needs Redis: set REDIS_URL, or run `jobs work`, which needs none.")
-        if not QUEUE_NAME.fullmatch(name):
-            raise NoSuchQueue(f"The queue name {name!r} is not snake_case.")
+        try:
+            values.queue_name("A queue's name", name)
+        except InvalidInput as error:
+            raise NoSuchQueue(str(error)) from None
         return {"URL": self._redis_url}
 
     def __iter__(self) -> Iterator[str]:

@@ -12,6 +12,7 @@ from jobs.site.queues import Queues
 
 JOBS_DATA_DIR = Path(env.text("JOBS_DATA_DIR", "var")).expanduser().resolve()
 JOBS_MODULES = env.words("JOBS_MODULES")
+JOBS_MIDDLEWARE = env.words("JOBS_MIDDLEWARE")
 JOBS_REFRESH_SECONDS = env.number("JOBS_REFRESH_SECONDS", 3)
 JOBS_LEASE_SECONDS = env.number("JOBS_LEASE_SECONDS", 30)
 JOBS_KEEP_COMPLETED_DAYS = env.number("JOBS_KEEP_COMPLETED_DAYS", 7)

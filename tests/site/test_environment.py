@@ -89,7 +89,8 @@ def test_rq_is_offered_declared_queues_and_any_valid_name():
     queues = Queues("redis://127.0.0.1/0")
     assert {"default", handlers.add.queue, *registry.queues()} == set(queues)
     assert queues["chosen_later"] == {"URL": "redis://127.0.0.1/0"}
-    assert "Not-Snake" not in queues
+    assert "low-priority" in queues
+    assert "two\nlines" not in queues
     assert dict(Queues("")) == {}
 
 

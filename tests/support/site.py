@@ -82,10 +82,10 @@ class Site:
         (self.folder / f"{name}.py").write_text(source)
         self.env["JOBS_MODULES"] = ",".join(filter(None, [self.env.get("JOBS_MODULES"), name]))
 
-    def run(self, *arguments, check=True, input="", timeout=120, **env):
+    def run(self, *arguments, check=True, input="", timeout=120, program=None, **env):
         """Run a command to its end. With `check`, it must exit with 0."""
         result = subprocess.run(
-            [*self.program, *map(str, arguments)],
+            [*(program or self.program), *map(str, arguments)],
             cwd=self.folder,
             env=self.environment(**env),
             input=input,

@@ -1,21 +1,15 @@
-"""The built wheel in a project made by `startproject`, set up by the lines of docs/existing-project.md."""
+"""A project whose own package is `config`, with NetBox's pins and strong opinions, set up as the docs say."""
 
 import json
-import re
-import subprocess
-import sys
-import zipfile
 
 import pytest
 
-from tests.support.site import ROOT, Site
+from tests.hosts.installing import SETTINGS, TASKS, URLS, Host, environment
+from tests.support.servers import free_port
 
 pytestmark = pytest.mark.once
 
-SETTINGS, URLS, TASKS = re.findall(
-    r"```python\n(.*?)```", (ROOT / "docs/existing-project.md").read_text(), re.S
-)
-
+PINS = ("rq==2.10.0", "django-rq==4.1.1", "gunicorn==26.0.0", "django-htmx==1.27.0")
 OWN_SETTINGS = """
 INSTALLED_APPS += ["shop", "rest_framework"]
 AUTH_USER_MODEL = "shop.Person"
@@ -53,7 +47,7 @@ from django.contrib.admin import AdminSite
 office = AdminSite(name="office")
 office.site_header = "Back office"
 """,
-    "host/urls.py": """
+    "config/urls.py": """
 from django.urls import path
 from rest_framework.decorators import api_view
 from rest_framework.response import Response
@@ -77,15 +71,15 @@ from django.contrib.staticfiles import finders
 from django.test import Client
 from shop.models import Person
 
-stranger, caller, owner = Client(), Client(headers={"apikey": os.environ["KEY"]}), Client()
+anonymous, caller, owner = Client(), Client(headers={"apikey": os.environ["KEY"]}), Client()
 owner.force_login(Person.objects.get())
 pages = ["", "/failures", "/queues", "/schedules", "/" + os.environ["JOB"]]
 explorer = owner.get("/ops/jobs").text
 assets = re.findall(r'<(?:script|link)[^>]* (?:src|href)="([^"?]+)', explorer)
 print(json.dumps({
-    "own_api": stranger.get("/ping").text,
-    "no_key": stranger.get("/ops/api/dashboard").status_code,
-    "login": stranger.get("/ops/jobs").url,
+    "own_api": anonymous.get("/ping").text,
+    "no_key": anonymous.get("/ops/api/dashboard").status_code,
+    "login": anonymous.get("/ops/jobs").url,
     "job": caller.get("/ops/api/jobs/" + os.environ["JOB"]).json()["job"],
     "search": caller.post("/ops/api/pipelines/jobs/search", {"query": {"query": "queue:mailers"}},
                           content_type="application/json").json()["count"],
@@ -98,51 +92,46 @@ print(json.dumps({
 """
 
 
-@pytest.fixture(scope="module")
-def installed(tmp_path_factory):
-    """A folder that holds the wheel's contents."""
-    folder = tmp_path_factory.mktemp("wheel")
-    build = [sys.executable, "-m", "hatchling", "build", "--target=wheel", f"--directory={folder}"]
-    subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
-    with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
-        wheel.extractall(folder / "installed")
-    return folder / "installed"
+@pytest.fixture
+def host(wheel, tmp_path, redis_url):
+    with (
+        environment("netbox-pins", wheel, *PINS) as programs,
+        Host(tmp_path, programs, HOST_REDIS=redis_url) as host,
+    ):
+        host.call("django-admin", "startproject", "config", ".")
+        for name, text in OWN_FILES.items():
+            host.append(name, text)
+        host.append("config/settings.py", OWN_SETTINGS + SETTINGS)
+        host.append("config/urls.py", URLS)
+        host.append("shop/tasks.py", TASKS)
+        yield host
 
 
-def append(path, text):
-    path.parent.mkdir(exist_ok=True)
-    with path.open("a") as file:
-        file.write(text)
+def test_django_admin_uses_the_hosts_settings(host):
+    shown = host.call("django-admin", "diffsettings", "--pythonpath=.", "--settings=config.settings").stdout
+    assert "TIME_ZONE = 'Asia/Tokyo'" in shown
+    assert str(host.folder / "db.sqlite3") in shown
+    # Without the project on the path, there are no such settings to be found.
+    lost = host.call("django-admin", "migrate", check=False, DJANGO_SETTINGS_MODULE="config.settings")
+    assert "No module named 'config'" in lost.stderr
 
 
-def test_the_wheel_carries_the_whole_site(installed, tmp_path):
-    script = "from django.template.loader import get_template as find; print(find('404.html').origin)"
-    with Site(tmp_path, PYTHONPATH=installed) as site:
-        site.program = (sys.executable, "-m", "jobs.site")
-        assert site.run("shell", "-v0", "-c", script).stdout.startswith(str(installed))
-    packages = {path.name for path in installed.iterdir() if not path.name.endswith(".dist-info")}
-    assert packages == {"jobs", "jobs_lucene"}
+def test_postgresql_without_any_driver_says_what_to_install(host):
+    database = {"ENGINE": "django.db.backends.postgresql", "HOST": "127.0.0.1", "PORT": free_port()}
+    host.append("config/settings.py", f"DATABASES['default'] = {database}")
+    assert "django-jobs-explorer[postgres]" in host.run("migrate", check=False).stderr
 
 
-def test_a_host_adds_the_app_the_urls_and_the_worker_class_and_nothing_else(installed, tmp_path, redis_url):
-    subprocess.run([sys.executable, "-m", "django", "startproject", "host", tmp_path], check=True)
-    for name, text in OWN_FILES.items():
-        append(tmp_path / name, text)
-    append(tmp_path / "host/settings.py", OWN_SETTINGS + SETTINGS)
-    append(tmp_path / "host/urls.py", URLS)
-    append(tmp_path / "shop/tasks.py", TASKS)
+def test_a_host_adds_the_app_the_urls_and_the_rq_setting_and_nothing_else(host):
+    host.run("makemigrations", "shop")
+    assert host.run("migrate").stderr == ""  # no check has anything to say
+    source, job_id = host.shell(ENQUEUE).stdout.split()
+    host.run("rqworker", "default", "mailers", "--burst")
+    key = host.run("apikey", "owner@example.com").stdout.strip()
+    seen = json.loads(host.shell(VISIT, KEY=key, JOB=job_id).stdout)
 
-    with Site(tmp_path, PYTHONPATH=installed, HOST_REDIS=redis_url) as host:
-        host.program = (sys.executable, "manage.py")
-        host.run("makemigrations", "shop")
-        assert host.run("migrate").stderr == ""  # no check has anything to say
-        source, job_id = host.run("shell", "-v0", "-c", ENQUEUE).stdout.split()
-        host.run("rqworker", "default", "mailers", "--burst")
-        key = host.run("apikey", "owner@example.com").stdout.strip()
-        seen = json.loads(host.run("shell", "-v0", "-c", VISIT, KEY=key, JOB=job_id).stdout)
-
-    assert source.startswith(str(installed))
-    assert (tmp_path / "made-by-rq").is_dir()
+    assert source.startswith(str(host.programs.parent))
+    assert (host.folder / "made-by-rq").is_dir()
     assert (seen["job"]["state"], seen["job"]["result"]) == ("succeeded", "Sent receipt 42")
     assert seen["job"]["created"].endswith("Z")
     assert (seen["own_api"], seen["no_key"], seen["search"]) == ("pong", 401, 1)
