@@ -6,6 +6,8 @@ Django's own would quote each document into the statement's text, and parse time
 from functools import cache
 from typing import Any
 
+from jobs.db import driver
+
 
 def execute(database: Any, statement: str, params: Any, prepare: bool) -> list[tuple[Any, ...]]:
     database.close_if_health_check_failed()
@@ -27,6 +29,7 @@ def execute(database: Any, statement: str, params: Any, prepare: bool) -> list[t
 
 @cache
 def _cursor_class() -> Any:
+    driver.require()
     import psycopg
 
     class Cursor(psycopg.Cursor[Any]):

@@ -19,7 +19,7 @@ from django.db.models.expressions import RawSQL
 
 from jobs.core.conf import setting
 from jobs.db import cursor
-from jobs.models.fields import SQLITE_NOW
+from jobs.db.expressions import SQLITE_NOW
 
 Row = dict[str, Any]
 Model = type[models.Model]

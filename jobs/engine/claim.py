@@ -21,7 +21,7 @@ MAX_BATCH = 1_000
 MAX_WEIGHT = 4_000_000
 # Finding the lanes means stepping over claimed items that await vacuum, so a quick drain reuses them.
 REUSE_LANES_SECONDS = 0.1
-CLAIMABLE = "stored_state = 'ready' AND lease IS NULL"
+CLAIMABLE = "stored_state = 'ready' AND lease IS NULL AND turn = 0"
 NOT_PAUSED = "queue NOT IN (SELECT name FROM jobs_pausedqueue)"
 
 

@@ -109,7 +109,7 @@ def delete(jobs: Jobs, now: datetime) -> None:
     ids = sql.among([job.id for job in jobs])
     erased = dict.fromkeys(("args", "kwargs", "result", "error"))
     _set(jobs, now, stored_state=DELETED, query=None, **erased | NO_ERROR)
-    items = WorkItem.objects.filter(job_id__in=ids)
+    items = WorkItem.stored.filter(job_id__in=ids)
     # Once an item is deleted, an attempt that only the item records is taken for a success.
     items.filter(UNRECORDED).exclude(stored_state=COMPLETED).update(actioned=None, action_id=None)
     items.update(stored_state=DELETED, updated=now, **erased)
@@ -151,7 +151,7 @@ def keep_live_fields(ids: Sequence[UUID]) -> None:
 
 
 def _items(jobs: Jobs, *states: str) -> Any:
-    return WorkItem.objects.filter(job_id__in=sql.among([job.id for job in jobs]), stored_state__in=states)
+    return WorkItem.stored.filter(job_id__in=sql.among([job.id for job in jobs]), stored_state__in=states)
 
 
 def _set(jobs: Jobs, now: datetime, **columns: Any) -> None:

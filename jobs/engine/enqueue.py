@@ -12,7 +12,7 @@ from django.db.models import NOT_PROVIDED
 from django.db.models.base import ModelState
 from uuid_utils.compat import uuid7
 
-from jobs.core.specs import JobSpec
+from jobs.core.specs import JSON_FIELDS, JobSpec
 from jobs.core.states import NOT_READY, READY, SCHEDULED, UNFINISHED
 from jobs.db import sql
 from jobs.db.sql import Row, Rows
@@ -75,7 +75,9 @@ def _prepare(draft: JobSpec, now: datetime, tables: list[Rows]) -> list[Job]:
     is_described = not DECLARED.issuperset(draft.fields)
     stored = fields
     if is_described:
-        stored = fields | {name: sql.to_json(fields[name]) for name in ("query", "tags") if name in fields}
+        stored = fields | {
+            name: sql.to_json(fields[name]) for name in JSON_FIELDS if fields.get(name) is not None
+        }
     known = _unset_fields() | fields
     weight = len(stored.get("query", ""))
     jobs, rows, roots = [], [], []

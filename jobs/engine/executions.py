@@ -67,7 +67,7 @@ def lock_jobs(ids: Collection[UUID], skip_locked: bool = False) -> dict[UUID, Lo
 
 
 def items_of(job: LockedJob) -> Any:
-    return WorkItem.objects.filter(job_id=job.id, execution=job.execution)
+    return WorkItem.stored.filter(job_id=job.id, execution=job.execution)
 
 
 def standing_of(job: LockedJob) -> Standing:

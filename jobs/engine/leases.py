@@ -18,13 +18,13 @@ LOST = "WorkerLost: the worker stopped renewing its lease; it was killed, frozen
 
 def is_intact(batch: Batch) -> bool:
     """Whether the lease still covers all of a batch."""
-    return WorkItem.objects.filter(UNDER_LEASE, lease=batch.lease).count() == len(batch.work)
+    return WorkItem.stored.filter(UNDER_LEASE, lease=batch.lease).count() == len(batch.work)
 
 
 def renew(batch: Batch, work: Work, so_far: Outcome) -> bool:
     """Extend the lease and store the handler's progress. False means that the handler must stop."""
     with sql.atomic() as now:
-        held = WorkItem.objects.filter(
+        held = WorkItem.stored.filter(
             id=work.id, lease=batch.lease, stored_state=RUNNING, lease_until__gt=now
         )
         return bool(
@@ -44,7 +44,7 @@ def rescue() -> tuple[int, dict[UUID, bool]]:
     singly; a suspect that loses a worker again spends an attempt.
     """
     with sql.atomic() as now:
-        expired = WorkItem.objects.filter(lease__isnull=False, lease_until__lte=now)
+        expired = WorkItem.stored.filter(lease__isnull=False, lease_until__lte=now)
         leases: list[Any] = list(
             expired.values_list("lease", "worker", "claimed", "id", "suspect").order_by()
         )

@@ -60,7 +60,7 @@ def _prune_executions(keep_completed: datetime, keep_failed: datetime, limit: in
     periodic = Job.objects.filter(
         schedule__isnull=False, execution__gt=1, created__lte=max(keep_completed, keep_failed)
     )
-    earlier: Any = WorkItem.objects.filter(
+    earlier: Any = WorkItem.stored.filter(
         job_id__in=sql.among(list(periodic.values_list("id", flat=True))), execution__lt=F("job__execution")
     )
     executions = earlier.values_list("job_id", "execution").annotate(
@@ -74,7 +74,7 @@ def _prune_executions(keep_completed: datetime, keep_failed: datetime, limit: in
         by_job[job_id][execution] = ended
     pruned = 0
     for job_id in lock_jobs(by_job, skip_locked=True):
-        items = WorkItem.objects.filter(job_id=job_id, execution__in=by_job[job_id])
+        items = WorkItem.stored.filter(job_id=job_id, execution__in=by_job[job_id])
         Attempt.objects.filter(job_id=job_id, work_item_id__in=items.values("id")).delete()
         items.delete()
         History.objects.filter(

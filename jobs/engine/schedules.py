@@ -29,12 +29,12 @@ def release_due(early: bool = False) -> int:
     """Make one round of delayed work ready, if it is due or `early`. Returns the number of items."""
     with sql.atomic() as now:
         horizon = datetime.max.replace(tzinfo=UTC) if early else now
-        due = WorkItem.objects.filter(stored_state=SCHEDULED, due__lte=horizon)
+        due = WorkItem.stored.filter(stored_state=SCHEDULED, due__lte=horizon)
         found = list(due.order_by("due").values_list("id", "job_id")[:ITEMS_PER_ROUND])
         jobs = lock_jobs({job_id for _, job_id in found}, skip_locked=True)
         ours = [item for item, job_id in found if job_id in jobs]
         # Read again under the jobs' locks: an action may have come first.
-        still = WorkItem.objects.filter(id__in=sql.among(ours)).values_list(
+        still = WorkItem.stored.filter(id__in=sql.among(ours)).values_list(
             "id", "job_id", "stored_state", "due"
         )
         items = {item: job_id for item, job_id, state, at in still if state == SCHEDULED and at <= horizon}
@@ -76,11 +76,9 @@ def tick(ticks: Mapping[UUID, datetime], now: datetime) -> None:
         del windows[job["id"]]
     open_executions(windows, now, windows)
     # The handler of an execution that was failed by hand may still be running, until its lease ends.
-    stopping = WorkItem.objects.filter(
-        job_id__in=sql.among(windows), lease__isnull=False, lease_until__gt=now
-    )
+    stopping = WorkItem.stored.filter(job_id__in=sql.among(windows), lease__isnull=False, lease_until__gt=now)
     for job_id, until in stopping.values_list("job_id", "lease_until"):
-        WorkItem.objects.filter(job_id=job_id, stored_state=READY).update(stored_state=SCHEDULED, due=until)
+        WorkItem.stored.filter(job_id=job_id, stored_state=READY).update(stored_state=SCHEDULED, due=until)
     wakeups.wake(set(jobs.values_list("queue", flat=True)))
 
 

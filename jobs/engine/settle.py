@@ -237,7 +237,7 @@ def _limit_note(job: LockedJob, cancelled: int, overruled: bool) -> str:
 
 
 def reported_columns(progress: tuple[int, int | None] | None, provider_task_id: str | None) -> Row:
-    done, total = progress or (None, None)
+    done, total = (progress or (None, None))[:2]
     return {
         "progress_done": done,
         "progress_total": total,

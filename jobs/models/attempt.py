@@ -3,14 +3,15 @@ from uuid import UUID
 
 from django.db import models
 
-from jobs.models.fields import belongs_to
+from jobs.models.base import PrimaryModel
+from jobs.models.fields import MomentField, belongs_to
 
 if TYPE_CHECKING:
     from jobs.models.job import Job
     from jobs.models.work_item import WorkItem
 
 
-class Attempt(models.Model):
+class Attempt(PrimaryModel):
     """One run of a work item.
 
     A success that logged nothing gets no row, because its completed work item says it all.
@@ -23,6 +24,9 @@ class Attempt(models.Model):
     LOST = "lost"
     # An operator's action or a shutdown ended it.
     STOPPED = "stopped"
+    # The handler raised RetryLater.
+    POSTPONED = "postponed"
+    # It has a row while it runs only once it has logged something.
     RUNNING = "running"
 
     id = models.UUIDField(primary_key=True)
@@ -31,9 +35,10 @@ class Attempt(models.Model):
     number = models.IntegerField()
     outcome = models.TextField()
     worker = models.TextField(null=True)
-    started = models.DateTimeField()
-    finished = models.DateTimeField(null=True)
+    started = MomentField()
+    finished = MomentField(null=True)
     error = models.TextField(null=True)
+    masked_error = models.TextField(null=True)
     traceback = models.TextField(null=True)
     logs = models.TextField(null=True)
 

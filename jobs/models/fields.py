@@ -1,20 +1,36 @@
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 from django.db import models
-from django.db.models.functions import Now
+
+from jobs.db.expressions import DatabaseNow
+
+__all__ = ["DatabaseNow", "JSONTextField", "MomentField", "belongs_to"]
 
 if TYPE_CHECKING:
     _Text = models.TextField[Any, Any]
+    MomentField = models.DateTimeField
 else:
     _Text = models.TextField
 
-# SQLite compares times as text, so this needs the six decimals that Django stores.
-SQLITE_NOW = "(STRFTIME('%%Y-%%m-%%d %%H:%%M:%%f', 'NOW') || '999')"
+    class MomentField(models.DateTimeField):
+        """A DateTimeField that keeps its microseconds in a fixture; Django's JSON encoder drops them."""
+
+        def value_from_object(self, obj: models.Model) -> str | None:
+            moment: datetime | None = super().value_from_object(obj)
+            return moment and moment.isoformat()
+
+        def value_to_string(self, obj: models.Model) -> str:
+            return self.value_from_object(obj) or ""
+
+        def deconstruct(self) -> Any:
+            name, _, args, kwargs = super().deconstruct()
+            return name, "django.db.models.DateTimeField", args, kwargs
 
 
 class JSONTextField(_Text):
-    """JSON kept as text: jsonb would reorder keys, rewrite numbers and refuse NUL."""
+    """JSON kept as text: jsonb would reorder keys, rewrite numbers and refuse NUL. Fixtures hold the text."""
 
     def from_db_value(self, value: str | None, *_: object) -> Any:
         return None if value is None else msgspec.json.decode(value)
@@ -23,14 +39,10 @@ class JSONTextField(_Text):
         return None if value is None else msgspec.json.encode(value).decode()
 
     def to_python(self, value: Any) -> Any:
-        return value
+        return msgspec.json.decode(value) if isinstance(value, str) else value
 
-
-class DatabaseNow(Now):
-    """The database's clock, by which leases expire and delayed work comes due."""
-
-    def as_sqlite(self, compiler: Any, connection: Any, **extra: Any) -> Any:
-        return SQLITE_NOW, ()
+    def value_to_string(self, obj: models.Model) -> str:
+        return msgspec.json.encode(self.value_from_object(obj)).decode()
 
 
 def belongs_to(model: str, related_name: str, **options: Any) -> Any:

@@ -3,17 +3,18 @@ from uuid import UUID
 
 from django.db import models
 
-from jobs.models.fields import belongs_to
+from jobs.models.base import PrimaryModel
+from jobs.models.fields import MomentField, belongs_to
 
 if TYPE_CHECKING:
     from jobs.models.job import Job
 
 
-class History(models.Model):
+class History(PrimaryModel):
     """Who did what to a job, when, and through which interface."""
 
     job: "models.ForeignKey[Job, Job]" = belongs_to("jobs.Job", "history")
-    at = models.DateTimeField()
+    at = MomentField()
     action = models.TextField()
     actor = models.TextField()
     interface = models.TextField()

@@ -6,8 +6,9 @@ from django.db.models import Case, F, OuterRef, Q, Subquery, Value, When
 from django.db.models.functions import Coalesce, Greatest
 
 from jobs.core.states import FAILED, READY, RUNNING, SCHEDULED, SUCCEEDED, UNFINISHED
-from jobs.models.fields import DatabaseNow, JSONTextField
-from jobs.models.work_item import UNDER_LEASE, WorkItem
+from jobs.db.primary import PrimaryQuerySet
+from jobs.models.fields import DatabaseNow, JSONTextField, MomentField
+from jobs.models.work_item import UNDER_LEASE, WorkItem, WorkItemQuerySet
 
 # A periodic job between executions waits for its tick, which only a worker can fire.
 COME_DUE = Q(stored_state=SCHEDULED, next_tick__isnull=True, preferred_start_time__lte=DatabaseNow())
@@ -16,13 +17,13 @@ UNUSUAL = ~Q(stored_state=READY) & ~Q(stored_state=SUCCEEDED)
 
 
 def is_running() -> Q:
-    return Q(stored_state=READY, id__in=WorkItem.objects.filter(UNDER_LEASE).values("job_id"))
+    return Q(stored_state=READY, id__in=WorkItem.stored.filter(UNDER_LEASE).values("job_id"))
 
 
 def live_fields() -> dict[str, Any]:
     """The values that a claim changes. A claim writes no job row, so they are derived."""
     running = is_running()
-    leased = WorkItem.objects.filter(UNDER_LEASE, job_id=OuterRef("id"))
+    leased = WorkItem.stored.filter(UNDER_LEASE, job_id=OuterRef("id"))
     first_claim = Subquery(leased.order_by("claimed").values("claimed")[:1])
     attempt = Subquery(leased.order_by("-attempts").values(number=F("attempts") + 1)[:1])
     return {
@@ -39,7 +40,7 @@ def live_fields() -> dict[str, Any]:
     }
 
 
-class JobQuerySet(models.QuerySet["Job"]):
+class JobQuerySet(PrimaryQuerySet["Job"]):
     def live(self, *names: str) -> Any:
         """Annotate `state`, `started` and `attempts`, or those named, as they are at this moment."""
         fields = live_fields()
@@ -70,7 +71,23 @@ class Job(models.Model):
     max_attempts = models.IntegerField(db_default=3)
     args = JSONTextField(null=True)
     kwargs = JSONTextField(null=True)
+    # The positions in `args` that hold secrets; unset if the handler's parameters were not known.
+    secret_args = JSONTextField(null=True)
+    metadata = JSONTextField(null=True)
+    # These two are unset unless the caller chose them, in place of the declaration's.
+    timeout = models.FloatField(null=True)
+    backoff = JSONTextField(null=True)
+
     unique_key = models.TextField(null=True)
+    # It waits for the running job that has its unique_key.
+    is_follower = models.BooleanField(db_default=False)
+    concurrency_key = models.TextField(null=True)
+    workflow_id = models.UUIDField(null=True)
+    spawned_by = models.UUIDField(null=True)
+    # How its dependencies must end: succeeded, failed or ended. Unset if it has none.
+    when = models.TextField(null=True)
+    # Set if RQ runs the job, and this row only records it.
+    rq_job_id = models.TextField(null=True)
 
     # Unset when it is the id.
     job_name = models.TextField(null=True)
@@ -81,8 +98,8 @@ class Job(models.Model):
     pipeline_id = models.TextField(null=True)
     step_id = models.TextField(null=True)
     query = JSONTextField(null=True)
-    query_from = models.DateTimeField(null=True)
-    query_to = models.DateTimeField(null=True)
+    query_from = MomentField(null=True)
+    query_to = MomentField(null=True)
     query_start_offset = models.BigIntegerField(db_default=0)
     start_time_offset = models.BigIntegerField(db_default=0)
     max_documents = models.BigIntegerField(null=True)
@@ -92,13 +109,20 @@ class Job(models.Model):
     timezone = models.TextField(null=True)
     # The name of the `recurring` declaration that this job stands for.
     recurring = models.TextField(null=True)
+    # What that declaration says, which differs from the above after a reschedule.
+    declared_schedule = models.TextField(null=True)
+    declared_timezone = models.TextField(null=True)
     # Set only between executions, while the job is enabled.
-    next_tick = models.DateTimeField(null=True)
+    next_tick = MomentField(null=True)
     # Where the last successful execution's window ended.
-    covered_until = models.DateTimeField(null=True)
+    covered_until = MomentField(null=True)
 
     # The number of the latest execution; 0 before the first.
     execution = models.IntegerField(db_default=0)
+    # Whether this row is also the record of its only work item, which then has the same id.
+    single_item = models.BooleanField(db_default=False)
+    # Who ran that item.
+    worker = models.TextField(null=True)
     # Whether it has more than one work item, so that one item's outcome does not decide it.
     fanned_out = models.BooleanField(db_default=False)
     execution_documents = models.BigIntegerField(db_default=0)
@@ -106,16 +130,18 @@ class Job(models.Model):
     stored_attempts = models.IntegerField(db_default=0)
     result = JSONTextField(null=True)
     error = models.TextField(null=True)
-    # The error folded for search, and with its ids and numbers blanked for grouping.
+    # The error as a viewer may read it; unset if it holds no secret.
+    masked_error = models.TextField(null=True)
+    # That text folded for search, and with its ids and numbers blanked for grouping.
     error_text = models.TextField(null=True)
     error_kind = models.TextField(null=True)
 
-    created = models.DateTimeField()
-    updated = models.DateTimeField()
-    preferred_start_time = models.DateTimeField()
-    schedule_time = models.DateTimeField(null=True)
-    stored_started = models.DateTimeField(null=True)
-    finished = models.DateTimeField(null=True)
+    created = MomentField()
+    updated = MomentField()
+    preferred_start_time = MomentField()
+    schedule_time = MomentField(null=True)
+    stored_started = MomentField(null=True)
+    finished = MomentField(null=True)
 
     state = LiveField()
     started = LiveField()
@@ -133,7 +159,7 @@ class Job(models.Model):
         )
         constraints = [
             models.UniqueConstraint(
-                fields=["handler", "unique_key"],
+                fields=["handler", "unique_key", "is_follower"],
                 condition=Q(unique_key__isnull=False, stored_state__in=UNFINISHED),
                 name="jobs_job_unique_key",
             )
@@ -143,9 +169,9 @@ class Job(models.Model):
             models.Index(fields=["updated", "id"], name="jobs_job_by_updated"),
             # The list of all queues, and pruning.
             models.Index(fields=["created", "id"], name="jobs_job_by_created"),
-            # The list of one queue, a state at a time; and a rare handler, without reading the table.
+            # The jobs of one queue, state and handler, for lists and pruning; and which such groups exist.
             models.Index(
-                fields=["queue", "stored_state", "created", "id", "handler"], name="jobs_job_in_queue"
+                fields=["queue", "stored_state", "handler", "created", "id"], name="jobs_job_in_queue"
             ),
             models.Index(
                 fields=["stored_state", "updated", "id"],
@@ -168,10 +194,24 @@ class Job(models.Model):
                 name="jobs_job_coming_due",
             ),
             models.Index(fields=["next_tick"], condition=Q(schedule__isnull=False), name="jobs_job_periodic"),
+            models.Index(
+                fields=["workflow_id", "created"],
+                condition=Q(workflow_id__isnull=False),
+                name="jobs_job_in_workflow",
+            ),
+            models.Index(fields=["rq_job_id"], condition=Q(rq_job_id__isnull=False), name="jobs_job_in_rq"),
         ]
 
     def __str__(self) -> str:
         return self.job_name or str(self.id)
+
+    @property
+    def json_result(self) -> Any:
+        return self.result
+
+    @property
+    def work_items(self) -> WorkItemQuerySet:
+        return WorkItem.objects.filter(job_id=self.id)
 
     def refresh_from_db(self, *args: Any, **kwargs: Any) -> None:
         super().refresh_from_db(*args, **kwargs)

@@ -1,11 +1,14 @@
 from django.db import models
 
+from jobs.models.base import PrimaryModel
+from jobs.models.fields import MomentField
 
-class PausedQueue(models.Model):
+
+class PausedQueue(PrimaryModel):
     """A queue from which no worker claims. Other queues need no row."""
 
     name = models.TextField(primary_key=True)
-    at = models.DateTimeField()
+    at = MomentField()
     actor = models.TextField()
     interface = models.TextField()
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from django.db import models
 
+from jobs.models.base import PrimaryModel
 from jobs_lucene.entries import END, document_entries
 from jobs_lucene.text import fold
 
@@ -21,7 +22,7 @@ NAMES = {
 _EMPTY = TAGS_START + QUERY_START + NAMES_START
 
 
-class JobText(models.Model):
+class JobText(PrimaryModel):
     job = models.OneToOneField(
         "jobs.Job",
         primary_key=True,

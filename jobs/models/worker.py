@@ -12,6 +12,8 @@ class Worker(models.Model):
     # Unset when it serves every queue.
     queues = JSONTextField(null=True)
     handlers = JSONTextField()
+    # The `Limits` of each handler that has any.
+    limits = JSONTextField(null=True)
     recurring = JSONTextField()
     started = models.DateTimeField()
     seen = models.DateTimeField()
