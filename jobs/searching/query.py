@@ -86,7 +86,7 @@ class Query:
 
     def queryset(self) -> QuerySet[Any]:
         """Every match, in no order and under no time limit."""
-        return self.table.filters.model._default_manager.filter(self.q)
+        return self.table.filters.model.objects.filter(self.q)
 
     def count(self) -> int:
         stored = counts.stored() if self.table is JOBS else None

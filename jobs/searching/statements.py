@@ -16,7 +16,7 @@ class Statement(NamedTuple):
 
 
 def select(model: type[Model], columns: Mapping[str, Any], where: Q) -> Statement:
-    query = Query(model)
+    query = model.objects.all().query
     query.get_initial_alias()
     compiler = query.get_compiler(connection=connection)
     *selected, test = [

@@ -86,7 +86,7 @@ class Filters:
             options = [option for option in _with_text_merged(part) if has_text(option)]
             if len(options) < _MOST_UNITED:
                 first, *rest = (
-                    self.model._base_manager.filter(self.as_a_set(option, unite=False)).values("pk")
+                    self.model.objects.filter(self.as_a_set(option, unite=False)).values("pk")
                     for option in [*options, plain]
                 )
                 return Q(pk__in=first.union(*rest, all=True))

@@ -25,7 +25,7 @@ def store(*jobs):
 def store_item(job_id, **columns):
     defaults = {"id": uuid4(), "stored_state": "completed", "queue": "default", "handler": "collect"}
     defaults |= dict.fromkeys(("created", "updated", "due"), NOW)
-    return WorkItem.objects.create(job_id=job_id, **defaults | columns).id
+    return WorkItem.stored.create(job_id=job_id, **defaults | columns).id
 
 
 def names(ids):

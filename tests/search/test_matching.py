@@ -108,3 +108,11 @@ def test_a_negated_queue_takes_in_queues_that_appear_later():
 def test_a_plain_job_has_no_text_and_a_long_key_is_not_repeated():
     assert search_text({"label": None, "tags": [], "query": {}}) is None
     assert len(search_text({"query": {"k" * 100_000: dict.fromkeys(map(str, range(10_000)), 1)}})) < 300_000
+
+
+def test_a_work_item_that_only_its_job_records_is_found():
+    [job] = store({"single_item": True, "execution": 1, "schedule_time": NOW, "label": "tiger"})
+    for text in ("", "tiger", "tiger OR error:x", f"work_item_id:*{job.hex[-8:]}"):
+        for sort in ("updated", "created"):
+            assert parse_work_items(text).page(sort, total=True)[:2] == ([job], 1)
+    assert parse_jobs(f"work_item_id:{job}").page().ids == [job]
