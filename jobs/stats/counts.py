@@ -1,24 +1,29 @@
 """Counts of jobs, from the tallies that are kept as jobs are written. None of them grows with history."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import UTC, datetime
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from django.db import OperationalError, connection
-from django.db.models import Count, Exists, Q, Sum, Value
+from django.db import DEFAULT_DB_ALIAS, OperationalError, connection
+from django.db.models import Count, Exists, Q, Value
 
 from jobs.core.states import FAILED, JOB_STATES, READY, RUNNING
-from jobs.db import sql
-from jobs.db.sql import Rows
+from jobs.core.work import Ending
+from jobs.db import folding, sql
 from jobs.db.statements import compiled
-from jobs.models import Job, Tally, Throughput
+from jobs.models import Job, Tally
+from jobs.models.counts import HandlerStats
 from jobs.models.job import COME_DUE, is_running
+from jobs.stats import executions
 
-# Workers fold the tallies every few seconds. With none running, a reader does so past this many rows.
+# Workers fold every few seconds. With none running, a reader does so past this many rows.
 FOLD_PAST_ROWS = 2_000
+# Periodic jobs that await their next tick, and whose latest execution failed.
+FAILING_PERIODIC = Q(schedule__isnull=False, next_tick__isnull=False, error_kind__isnull=False)
+_TALLY_KEY = "queue, handler, state, error_kind"
 
 
 class Lifetime(NamedTuple):
@@ -34,27 +39,38 @@ class FailureGroup(NamedTuple):
     handler: str
     error_kind: str
     jobs: int
+    # These are periodic jobs whose latest execution failed. They are not in the state `failed`.
+    periodic: bool = False
+
+
+class Correction(NamedTuple):
+    queue: str
+    handler: str
+    state: str
+    # How many jobs the count was short by; negative if it was too high.
+    jobs: int
+
+
+def _tallies() -> str:
+    return folding.live_rows("jobs_tally")
 
 
 def stored() -> Counter[tuple[str, str, str]]:
     """Jobs by queue, handler and stored state, in which running is part of ready."""
-    statement = "SELECT queue, handler, state, sum(count), count(*) FROM jobs_tally GROUP BY 1, 2, 3"
+    statement = f"SELECT queue, handler, state, sum(count), count(*) FROM {_tallies()} GROUP BY 1, 2, 3"
     rows = sql.run(statement, prepare=True)
-    _fold_if_long(sum(row[4] for row in rows) - len(rows))
-    return Counter({row[:3]: int(row[3]) for row in rows if row[3] and row[2] in JOB_STATES})
+    _fold_if_long(sum(row[4] - 1 for row in rows if row[2] != FAILED))
+    return Counter({row[:3]: int(row[3]) for row in rows if row[3]})
 
 
 @cache
 def _live_counts(vendor: str) -> str:
     """The tallies, then the jobs that time or a claim has moved on. One statement sees one moment."""
-
-    def moved(where: Q, to: str) -> Any:
-        jobs = Job.objects.filter(where).values_list("queue", "handler", "stored_state", Value(to))
-        return jobs.annotate(jobs=Count("*"), rows=Value(1))
-
-    kept = Tally.objects.values_list("queue", "handler", "state", Value(""))
-    kept = kept.annotate(jobs=Sum("count"), rows=Count("*"))
-    return compiled(kept.union(moved(is_running(), RUNNING), moved(COME_DUE, READY), all=True))
+    parts = [f"SELECT queue, handler, state, '', sum(count), count(*) FROM {_tallies()} GROUP BY 1, 2, 3"]
+    for where, to in ((is_running(), RUNNING), (COME_DUE, READY)):
+        moved = Job.objects.filter(where).values_list("queue", "handler", "stored_state", Value(to))
+        parts.append(compiled(moved.annotate(jobs=Count("*"), rows=Value(1))))
+    return " UNION ALL ".join(parts)
 
 
 def by_lane() -> Counter[tuple[str, str, str]]:
@@ -62,11 +78,11 @@ def by_lane() -> Counter[tuple[str, str, str]]:
     lanes: Counter[tuple[str, str, str]] = Counter()
     unfolded = 0
     for queue, handler, state, moved_to, jobs, rows in sql.run(_live_counts(connection.vendor), prepare=True):
-        unfolded += rows - 1
+        if state != FAILED:  # That has a row for each kind of error, even when folded.
+            unfolded += rows - 1
         if moved_to:
             lanes[queue, handler, state] -= int(jobs)
-        if state in JOB_STATES:
-            lanes[queue, handler, moved_to or state] += int(jobs)
+        lanes[queue, handler, moved_to or state] += int(jobs)
     _fold_if_long(unfolded)
     return +lanes
 
@@ -86,11 +102,14 @@ def totals(queue: str | None = None) -> Counter[str]:
 def lifetime_by_queue() -> dict[str, Lifetime]:
     """Executions that ever ended here."""
     rows = sql.run(
-        """SELECT queue, sum(CASE WHEN state = %s THEN count ELSE 0 END), sum(count)
-        FROM jobs_tally WHERE state IN (%s, %s) GROUP BY queue""",
-        [Tally.EVER_SUCCEEDED, Tally.EVER_SUCCEEDED, Tally.EVER_FAILED],
+        f"""SELECT queue, sum(succeeded), sum(failed), sum(unfolded) FROM (
+            SELECT queue, succeeded, failed, 0 AS unfolded FROM jobs_handlerstats
+            WHERE period = {HandlerStats.LIFETIME}
+            UNION ALL SELECT queue, succeeded, failed, 1 FROM {executions.unfolded()}
+        ) AS ended GROUP BY queue"""
     )
-    return {queue: Lifetime(int(completed), int(ended - completed)) for queue, completed, ended in rows}
+    _fold_if_long(sum(row[3] for row in rows))
+    return {queue: Lifetime(int(succeeded), int(failed)) for queue, succeeded, failed, _ in rows}
 
 
 def lifetime() -> Lifetime:
@@ -100,74 +119,79 @@ def lifetime() -> Lifetime:
 
 def throughput(since: datetime) -> dict[datetime, Lifetime]:
     """Executions that ended in each minute since then, within the last day."""
-    minutes = Throughput.objects.filter(minute__gte=since).values_list("minute").order_by("minute")
-    return {minute: Lifetime(*ended) for minute, *ended in minutes.annotate(Sum("succeeded"), Sum("failed"))}
+    statement = f"""
+        SELECT {sql.time("minute")}, succeeded, failed FROM {folding.live_rows("jobs_throughput")}
+        UNION ALL SELECT {sql.time("start")}, succeeded, failed FROM {executions.unfolded()}
+    """
+    minutes: dict[datetime, Lifetime] = {}
+    for at, succeeded, failed in sql.select(tuple[datetime, int, int], statement):
+        minute = at.astimezone(UTC).replace(second=0, microsecond=0)
+        if minute >= since:
+            earlier = minutes.get(minute, (0, 0))
+            minutes[minute] = Lifetime(earlier[0] + succeeded, earlier[1] + failed)
+    return dict(sorted(minutes.items()))
 
 
 def failure_groups() -> list[FailureGroup]:
-    """Failed jobs by handler and kind of error, the largest group first."""
-    groups = (
-        Tally.objects.filter(state=FAILED).values_list("handler", "error_kind").annotate(jobs=Sum("count"))
+    """Failed jobs, and periodic jobs that are failing, by handler and kind of error. The largest is first."""
+    failed = sql.run(
+        f"""SELECT handler, error_kind, sum(count) FROM {_tallies()} AND state = '{FAILED}'
+        GROUP BY 1, 2 HAVING sum(count) > 0"""
     )
-    return [
-        FailureGroup(*group) for group in groups.filter(jobs__gt=0).order_by("-jobs", "handler", "error_kind")
-    ]
+    failing = Job.objects.filter(FAILING_PERIODIC).values_list("handler", "error_kind").annotate(Count("id"))
+    groups = [FailureGroup(handler, kind, int(jobs)) for handler, kind, jobs in failed]
+    groups += [FailureGroup(handler, str(kind), jobs, periodic=True) for handler, kind, jobs in failing]
+    return sorted(groups, key=lambda group: (-group.jobs, group))
 
 
-def record_endings(ended: Mapping[tuple[str, str, bool], int], now: datetime) -> None:
-    """Count executions, given by queue, handler and whether they succeeded."""
-    if not ended:
-        return
-    tallies = [
-        {
-            "queue": queue,
-            "handler": handler,
-            "state": Tally.EVER_SUCCEEDED if ok else Tally.EVER_FAILED,
-            "count": n,
-        }
-        for (queue, handler, ok), n in ended.items()
-    ]
-    succeeded = sum(n for (_, _, ok), n in ended.items() if ok)
-    minute = {
-        "minute": now.replace(second=0, microsecond=0),
-        "succeeded": succeeded,
-        "failed": sum(ended.values()) - succeeded,
-    }
-    sql.insert(Rows(Tally, tallies), Rows(Throughput, [minute]))
-
-
-def mend_after_flush(using: str, **_: Any) -> None:
-    """On SQLite `flush` deletes row by row, so the triggers may write to tallies that it has emptied."""
-    is_ours = using == connection.alias and not sql.on_postgres()
-    if is_ours and Tally._meta.db_table in connection.introspection.table_names():
-        Tally.objects.filter(~Exists(Job.objects.all()), state__in=JOB_STATES).delete()
+def record_endings(endings: Sequence[Ending], now: datetime) -> None:
+    """Call in the transaction that ends these executions."""
+    if isinstance(endings, Mapping):
+        endings = [Ending(*key) for key, count in endings.items() for _ in range(count)]
+    executions.record(endings, now)
 
 
 def fold() -> None:
-    """Replace the rows of each count by their sum."""
+    """Add up the rows that have been appended, unless another process is doing so."""
     with sql.atomic(by_index=False) as now:
         if sql.try_lock("jobs fold"):
-            _fold("jobs_tally", "queue, handler, state, error_kind", ("count",))
-            _fold("jobs_throughput", "minute", ("succeeded", "failed"))
-            Throughput.objects.filter(minute__lt=now - timedelta(hours=25)).delete()
-
-
-def _fold(table: str, key: str, columns: tuple[str, ...]) -> None:
-    sums = [f"sum({column})" for column in columns]
-    repeated = f"{table} WHERE ({key}) IN (SELECT {key} FROM {table} GROUP BY {key} HAVING count(*) > 1)"
-    insert = f"""
-        INSERT INTO {table} ({key}, {", ".join(columns)})
-        SELECT {key}, {", ".join(sums)} FROM gone GROUP BY {key} HAVING {" <> 0 OR ".join(sums)} <> 0
-    """
-    if sql.on_postgres():  # One statement, because other transactions commit rows between two.
-        sql.run(f"WITH gone AS (DELETE FROM {repeated} RETURNING *) {insert}")
-    else:
-        [(last,)] = sql.run(f"SELECT max(id) FROM {table}")
-        sql.run(f"WITH gone AS (SELECT * FROM {repeated}) {insert}")
-        sql.run(f"DELETE FROM {repeated} AND id <= %s", [last])
+            folding.add_up("jobs_tally", _TALLY_KEY, ("count",))
+            executions.fold(now)
 
 
 def _fold_if_long(unfolded_rows: int) -> None:
     if unfolded_rows > FOLD_PAST_ROWS and not connection.in_atomic_block:
         with suppress(OperationalError):  # A busy or read-only database can still be counted.
             fold()
+
+
+def recount() -> list[Correction]:
+    """Make the tallies agree with the jobs, and return what was wrong. Workers may go on meanwhile.
+
+    One statement reads both tables at one moment, so the difference holds whatever is written afterwards.
+    """
+    with sql.atomic(by_index=False):
+        sql.lock("jobs fold")
+        folding.scan_whole("jobs_tally")
+        rows = sql.run(
+            f"""INSERT INTO jobs_tally ({_TALLY_KEY}, count)
+            SELECT {_TALLY_KEY}, sum(jobs) FROM (
+                SELECT {_TALLY_KEY}, -count AS jobs FROM jobs_tally
+                UNION ALL SELECT queue, handler, stored_state, '', count(*) FROM jobs_job
+                    WHERE stored_state <> '{FAILED}' GROUP BY 1, 3, 2
+                UNION ALL SELECT queue, handler, stored_state, coalesce(error_kind, ''), count(*)
+                    FROM jobs_job WHERE stored_state = '{FAILED}' GROUP BY 1, 2, 3, 4
+            ) AS counted GROUP BY {_TALLY_KEY} HAVING sum(jobs) <> 0
+            RETURNING queue, handler, state, count"""
+        )
+        folding.add_up("jobs_tally", _TALLY_KEY, ("count",))
+    return sorted(Correction(*row) for row in rows)
+
+
+def clear_after_flush(using: str, **_: object) -> None:
+    """On SQLite `flush` deletes row by row, so the triggers may write to tallies that it has emptied."""
+    if using == DEFAULT_DB_ALIAS and Tally._meta.db_table in connection.introspection.table_names():
+        Tally.objects.filter(~Exists(Job.objects.all()), state__in=JOB_STATES).delete()
+
+
+mend_after_flush = clear_after_flush
