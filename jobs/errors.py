@@ -35,6 +35,10 @@ class PermanentError(Exception):
     """Raise this in a handler to fail the work with no retry."""
 
 
+class BadStep(InvalidInput, PermanentError):
+    """A step that is written wrongly, or whose result cannot be stored. A retry would not help."""
+
+
 class RetryLater(Exception):
     """Raise this in a handler to run the job again after a wait. It spends no attempt and is no error."""
 

@@ -9,6 +9,7 @@ from typing import Any
 from uuid import UUID
 
 import msgspec
+from django.utils.functional import Promise
 
 from jobs.errors import MAX_SECONDS, InvalidInput
 
@@ -179,16 +180,18 @@ def require_size(name: str, size: int) -> None:
         raise InvalidInput(f"{name} takes {size:,} bytes as JSON; the limit is 1 MB.")
 
 
-def _as_builtin(value: Any) -> Any:
-    """msgspec refuses subclasses, such as the SafeString that every template returns."""
+def as_builtin(value: Any) -> Any:
+    """msgspec refuses subclasses, such as the SafeString that every template returns, and lazy strings."""
     if isinstance(value, str):
         return str.__str__(value)
+    if isinstance(value, Promise):
+        return str.__str__(str(value))
     if isinstance(value, int | float):
         return int(value) if isinstance(value, int) else float(value)
     raise TypeError(f"it holds a {type(value).__name__}")
 
 
-_encode = msgspec.json.Encoder(enc_hook=_as_builtin).encode
+_encode = msgspec.json.Encoder(enc_hook=as_builtin).encode
 
 
 def _survives(value: Any, encoded: bytes) -> bool:
@@ -213,7 +216,7 @@ def _require_json(name: str, value: Any, path: tuple[object, ...] = ()) -> None:
             _require_json(name, inner, (*path, index))
     elif isinstance(value, float) and not math.isfinite(value):
         problem = f"it is {value}"
-    elif value is not None and not isinstance(value, str | int | float):
+    elif value is not None and not isinstance(value, str | int | float | Promise):
         problem = f"it is a {type(value).__name__}"
     if problem:
         raise InvalidInput(f"{name}{''.join(f'[{shown(step)}]' for step in path)} is not JSON: {problem}.")
