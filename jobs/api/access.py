@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from django.http import HttpRequest
+from django.urls import NoReverseMatch, Resolver404, get_script_prefix, resolve, reverse
 from rest_framework.authentication import BaseAuthentication, SessionAuthentication
 from rest_framework.exceptions import AuthenticationFailed, NotAuthenticated, PermissionDenied
 from rest_framework.permissions import BasePermission
@@ -9,6 +11,7 @@ from rest_framework.request import Request
 
 from jobs.api.callers import key_of
 from jobs.engine.operate import Actor
+from jobs.permissions import VIEW_PAYLOAD
 
 
 class KeyAuthentication(BaseAuthentication):
@@ -28,8 +31,25 @@ class KeyAuthentication(BaseAuthentication):
 
 
 class AdminSession(SessionAuthentication):
+    """A login counts for as long as the admin itself would let its user in."""
+
+    def authenticate(self, request: Request) -> tuple[Any, Any] | None:
+        if (found := super().authenticate(request)) and not _admitted_by_admin(request._request):
+            raise PermissionDenied(f"{found[0].get_username()} has no access to the admin; use an API key.")
+        return found
+
     def enforce_csrf(self, request: Request) -> None:
         super().enforce_csrf(request._request)  # type: ignore[arg-type]  # Leaves the body to the view.
+
+
+def _admitted_by_admin(request: HttpRequest) -> bool:
+    """A project's own admin site may ask for more than `is_staff`, such as a second factor."""
+    try:
+        index: Any = resolve("/" + reverse("admin:index").removeprefix(get_script_prefix())).func
+        site = index.admin_site
+    except (NoReverseMatch, Resolver404, AttributeError):
+        return getattr(request.user, "is_staff", False)
+    return bool(site.has_permission(request))
 
 
 class OperationPermission(BasePermission):
@@ -45,6 +65,10 @@ def require(request: Request, *any_of: str) -> None:
         )
     if not any(map(request.user.has_perm, any_of)):
         raise PermissionDenied(f"{request.user.get_username()} lacks the permission {' or '.join(any_of)}.")
+
+
+def sees_payloads(request: Request) -> bool:
+    return request.user.has_perm(VIEW_PAYLOAD)
 
 
 def actor(request: Request) -> Actor:

@@ -17,6 +17,7 @@ from rest_framework.views import APIView
 
 from jobs.api import errors, reading
 from jobs.api.access import AdminSession, KeyAuthentication, OperationPermission
+from jobs.api.streaming import Stream
 
 PATH_PARAMETERS = ("job_id", "queue", "file")
 
@@ -44,7 +45,7 @@ class Operation:
 
 
 def operation(name: str, summary: str, *permissions: str, **details: Any) -> Callable[[Any], Any]:
-    """The method gets its input checked, and returns its reply: a Struct, or None for `{"ok": true}`."""
+    """The method gets its input checked, and returns its reply: a Struct, a Stream, or None for Ok."""
     declared = Operation(name, summary, permissions, **details)
 
     def declare(method: Callable[..., Any]) -> Any:
@@ -56,6 +57,8 @@ def operation(name: str, summary: str, *permissions: str, **details: Any) -> Cal
             if declared.body:
                 given["body"] = reading.body(request._request, declared.body, declared.megabytes)
             reply = method(view, request, **given)
+            if isinstance(reply, Stream):
+                return reply.response(request._request, declared.status)
             if isinstance(reply, HttpResponseBase):
                 return reply
             return Response(Ok(ok=True) if reply is None else reply, declared.status)

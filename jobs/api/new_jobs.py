@@ -1,4 +1,4 @@
-"""A job as a REST client describes it, and how that becomes a draft."""
+"""A job as a REST client describes it, and how that becomes a job spec."""
 
 from typing import Annotated, Any, Literal
 
@@ -8,17 +8,20 @@ from rest_framework.exceptions import PermissionDenied
 
 from jobs.api import reading
 from jobs.core import values
-from jobs.core.specs import CHECKS, JobSpec
+from jobs.core.specs import JobSpec
 from jobs.core.states import JOB_TYPES, SCHEDULED
 from jobs.declaring.declarations import Handler
+from jobs.declaring.options import CHECKS
 from jobs.declaring.registry import registry
 from jobs.errors import InvalidInput
-from jobs.records import JobDetail, written
-from jobs.records.shapes import described
+from jobs.records import JobDetail, parsing
+from jobs.records.shapes import WHEN, described
 
 MAX_JOBS = 10_000
 Name = Annotated[str, described(maxLength=values.MAX_TEXT)]
 Time = Annotated[str, described(format="date-time")]
+Id = Annotated[str, described(format="uuid")]
+Seconds = Annotated[float, Meta(description="In seconds.")]
 
 
 class NewJob(Struct, forbid_unknown_fields=True, gc=False):
@@ -29,7 +32,7 @@ class NewJob(Struct, forbid_unknown_fields=True, gc=False):
     ) = None
     args: list[Any] | None = None
     kwargs: dict[str, Any] | None = None
-    delay: Annotated[float, Meta(description="In seconds.")] | None = None
+    delay: Seconds | None = None
     run_at: Time | None = None
     preferred_start_time: Annotated[Time, Meta(description="Another name for run_at.")] | None = None
     ready: Annotated[bool, Meta(description="False holds the job until it is promoted.")] | None = None
@@ -37,7 +40,13 @@ class NewJob(Struct, forbid_unknown_fields=True, gc=False):
     priority_value: int | None = None
     max_attempts: Annotated[int, Meta(ge=1, le=values.MAX_ATTEMPTS)] | None = None
     queue: Name | None = None
-    unique_key: Name | None = None
+    timeout: Seconds | None = None
+    backoff: Seconds | list[Seconds] | None = None
+    unique_key: Name | int | None = None
+    debounce: Seconds | None = None
+    concurrency_key: Name | int | None = None
+    after: list[Id] | Id | None = None
+    when: Annotated[str, described(enum=list(WHEN))] | None = None
     type: Literal["job"] | None = None
     job_type: Annotated[str, described(enum=list(JOB_TYPES))] | None = None
     schedule: Annotated[Name, Meta(description="A cron expression, which makes the job periodic.")] | None = (
@@ -59,29 +68,33 @@ class NewJob(Struct, forbid_unknown_fields=True, gc=False):
     max_documents: int | None = None
 
 
+class _After(Struct):
+    job_id: str
+
+
 # What a stored job's record has beyond these.
-OUTCOME = set(JobDetail.__struct_fields__) - set(NewJob.__struct_fields__)
+NOT_COPIED = {*JobDetail.__struct_fields__, "duplicate"} - set(NewJob.__struct_fields__)
 
 
-def drafts(records: list[msgspec.Raw]) -> list[JobSpec]:
+def specs(records: list[msgspec.Raw]) -> list[JobSpec]:
     if len(records) > MAX_JOBS:
         raise InvalidInput(f"The list has {len(records):,} jobs; the limit is {MAX_JOBS:,}.")
     checked = []
     for index, record in enumerate(records):
         try:
             with reading.clear_errors():
-                checked.append(draft(msgspec.json.decode(record)))
+                checked.append(spec(msgspec.json.decode(record)))
         except (InvalidInput, PermissionDenied) as error:
             raise type(error)(f"Nothing was enqueued. At index {index}: {error}") from None
     return checked
 
 
-def draft(record: Any) -> JobSpec:
+def spec(record: Any) -> JobSpec:
     if isinstance(record, dict) and "job_id" in record and "created" in record:
         record = _copy_of(record)
     with reading.clear_errors():
         job = msgspec.convert(record, NewJob)
-    written.require_matching_type(record)
+    parsing.require_matching_type(record)
     if job.run_at and job.preferred_start_time:
         raise InvalidInput("Give either run_at or preferred_start_time, not both.")
     options = {
@@ -89,16 +102,23 @@ def draft(record: Any) -> JobSpec:
     }
     for name in ("run_at", "preferred_start_time", "query_from", "query_to"):
         if record.get(name):
-            options[name if name in CHECKS else "run_at"] = written.moment(name, record[name])
-    options["priority"] = written.priority(record)
-    drafted = _handler(job).using(**options).draft([(job.args or [], job.kwargs or {})])
-    if job.max_attempts:
-        drafted.fields = {**drafted.fields, "max_attempts": job.max_attempts}
-    return drafted
+            options[name if name in CHECKS else "run_at"] = parsing.moment(name, record[name])
+    options["priority"] = parsing.priority(record)
+    return _handler(job).using(**options).draft([(job.args or [], job.kwargs or {})])
 
 
 def _copy_of(stored: dict[str, Any]) -> dict[str, Any]:
-    record = {key: value for key, value in stored.items() if key not in OUTCOME}
+    # Its handler is the path of any function at all, and only RQ has its arguments.
+    if stored.get("rq_job_id") is not None:
+        raise InvalidInput("This is the record of an RQ job, which cannot be copied. Retry or requeue it.")
+    record = {key: value for key, value in stored.items() if key not in NOT_COPIED}
+    if stored.get("when") and "after" not in stored:
+        if "dependencies" not in stored:
+            raise InvalidInput(
+                "This job has dependencies. Give `after`, or post its record from GET jobs/:id."
+            )
+        with reading.clear_errors():
+            record["after"] = [each.job_id for each in msgspec.convert(stored["dependencies"], list[_After])]
     if stored.get("job_name") == stored["job_id"]:
         record["job_name"] = None
     # With the original's time it would pass every waiting job, or skip its first tick.

@@ -12,7 +12,7 @@ from jobs.core import values
 
 PATH_PARAMETERS = {
     "job_id": {"type": "string", "format": "uuid"},
-    "queue": {"type": "string", "pattern": f"^{values.QUEUE_NAME.pattern}$", "maxLength": values.MAX_TEXT},
+    "queue": {"type": "string", "minLength": 1, "maxLength": values.MAX_TEXT},
 }
 MEANINGS = {
     400: "Bad input. Nothing was changed.",

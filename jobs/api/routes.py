@@ -1,7 +1,7 @@
 """Every documented route. The URL patterns and the OpenAPI schema are both made from this table."""
 
 from jobs.api.endpoint import Endpoint
-from jobs.api.views import jobs, queues, search, status
+from jobs.api.views import actions, jobs, queues, search, status
 from jobs.engine.actions import ACTIONS
 
 ROUTES: dict[str, dict[str, type[Endpoint]]] = {
@@ -12,10 +12,10 @@ ROUTES: dict[str, dict[str, type[Endpoint]]] = {
     },
     "Jobs": {
         "jobs": jobs.Jobs,
-        "jobs/bulk": jobs.BulkAction,
+        "jobs/bulk": actions.BulkAction,
         "jobs/{job_id}": jobs.Job,
         **{
-            f"jobs/{{job_id}}/{name.replace('_', '-')}": jobs.action_view(action)
+            f"jobs/{{job_id}}/{name.replace('_', '-')}": actions.action_view(action)
             for name, action in ACTIONS.items()
         },
     },

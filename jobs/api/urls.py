@@ -6,10 +6,16 @@ from jobs.api.routes import ROUTES
 from jobs.api.views import docs
 from jobs.api.views.unknown import LastResort
 
+
+def _pattern(route: str) -> str:
+    # The name of an RQ queue may hold a slash.
+    return "^" + route.replace("{job_id}", "(?P<job_id>[^/]+)").replace("{queue}", "(?P<queue>.+)") + "/?$"
+
+
 app_name = "jobs_api"
 urlpatterns = [
     *(
-        re_path("^" + re.sub(r"\{(\w+)\}", r"(?P<\1>[^/]+)", route) + "/?$", view.as_view())
+        re_path(_pattern(route), view.as_view())
         for routes in ROUTES.values()
         for route, view in routes.items()
     ),

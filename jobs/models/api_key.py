@@ -7,8 +7,10 @@ from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
+from jobs.models.base import PrimaryModel
 
-class ApiKey(models.Model):
+
+class ApiKey(PrimaryModel):
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="jobs_api_keys")
     name = models.CharField(max_length=255, blank=True)
     # The start of the key, by which people tell their keys apart.

@@ -14,8 +14,9 @@ def described(**schema: Any) -> Meta:
     return Meta(extra_json_schema=schema)
 
 
-RawList = Annotated[Raw, described(type="array")]
+RawList = Annotated[Raw, described(type="array", items={})]
 RawObject = Annotated[Raw, described(type="object")]
+WHEN = ("succeeded", "failed", "ended")
 
 
 class JobRecord(Struct, tag_field="type", tag="job", gc=False):
@@ -54,6 +55,16 @@ class JobRecord(Struct, tag_field="type", tag="job", gc=False):
     unique_key: str | None
     execution: int
     covered_until: datetime | None
+    concurrency_key: str | None
+    workflow_id: UUID | None
+    spawned_by: UUID | None
+    when: Annotated[str, described(enum=list(WHEN))] | None
+    rq_job_id: str | None
+    timeout: float | None
+    backoff: Annotated[Raw, Meta(description="Seconds, a list of them, or null for the declaration's.")]
+    progress_done: int | None
+    progress_total: int | None
+    progress_message: str | None
 
 
 class WorkItemRecord(Struct, tag_field="type", tag="work_item", gc=False):
@@ -84,6 +95,7 @@ class WorkItemRecord(Struct, tag_field="type", tag="work_item", gc=False):
     progress_total: int | None
     finished: datetime | None
     error: str | None
+    progress_message: str | None
 
 
 class AttemptRecord(Struct, gc=False):
@@ -111,11 +123,40 @@ class HistoryRecord(Struct, gc=False):
     note: str | None
 
 
+class DependencyRecord(Struct, gc=False):
+    """A job that was named in `after`. Its `outcome` is `pending` until it ends."""
+
+    job_id: UUID
+    outcome: str
+
+
+class WaitRecord(Struct, gc=False):
+    """One reason why a job has not started, and the jobs that it concerns."""
+
+    kind: str
+    text: str
+    job_ids: list[UUID]
+
+
+class StepRecord(Struct, gc=False):
+    """A finished step. `result` is there for those who may see payloads."""
+
+    work_item_id: UUID
+    name: str
+    started: datetime
+    finished: datetime
+    result: Raw | UnsetType = UNSET
+
+
 class JobDetail(JobRecord, tag="job"):
-    """`args`, `kwargs` and `result` are there for those who may see payloads. Lists are newest first."""
+    """`args`, `kwargs`, `result` and `metadata` are there for those who may see payloads."""
 
     args: RawList | UnsetType = UNSET
     kwargs: RawObject | UnsetType = UNSET
     result: Raw | UnsetType = UNSET
+    metadata: RawObject | UnsetType = UNSET
     attempt_history: list[AttemptRecord] | UnsetType = UNSET
     history: list[HistoryRecord] | UnsetType = UNSET
+    dependencies: list[DependencyRecord] | UnsetType = UNSET
+    waiting: list[WaitRecord] | UnsetType = UNSET
+    steps: list[StepRecord] | UnsetType = UNSET

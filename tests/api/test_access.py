@@ -9,6 +9,7 @@ from django.core.management import CommandError, call_command
 from django.core.management.sql import emit_post_migrate_signal
 from django.test import Client
 
+from jobs.api.callers import key_of
 from jobs.api.routes import ROUTES
 from jobs.models import ApiKey, Job
 from tests.support.sample_jobs import job_in
@@ -134,6 +135,42 @@ def test_a_session_needs_the_csrf_token_to_post(api, content_type):
     token = re.search('data-csrf="(.+?)"', browser.get("/api/docs").text)[1]
     accepted = browser.post("/api/jobs", '{"handler": "echo"}', content_type, headers={"X-CSRFToken": token})
     assert accepted.status_code == 201
+
+
+def test_a_login_loses_the_api_with_the_admin(api, client):
+    client.force_login(api.user)
+    assert client.get("/api/dashboard").status_code == 200
+    User.objects.update(is_staff=False)
+    refused = client.get("/api/dashboard")
+    assert refused.status_code == 403 and "admin" in refused.json()["error"]
+    api.get("dashboard")  # A key needs no access to the admin.
+
+
+def test_requests_do_not_share_a_user(api_with):
+    secret = api_with("view_job").key
+    first = key_of(secret).user
+    first.username, first.tenant = "changed", "a"
+    first.get_all_permissions().add("jobs.remove_job")
+    first._perm_cache.add("jobs.remove_job")
+    second = key_of(secret).user
+    assert second.username != "changed" and not hasattr(second, "tenant")
+    assert second.get_all_permissions() == {"jobs.view_job"}
+
+
+class ReadsFromReplica:
+    def db_for_read(self, model, **hints):
+        return "replica"  # There is none, so a read that follows the router fails.
+
+    def db_for_write(self, model, **hints):
+        return "default"
+
+
+def test_keys_and_their_permissions_are_read_from_the_primary(api_with, sample, settings):
+    caller, job = api_with("view_job", "view_payload"), job_in("failed", sample)
+    settings.DATABASE_ROUTERS = [f"{__name__}.ReadsFromReplica"]
+    for path in ("jobs", "work-items", f"jobs/{job.id}", "dashboard", "queues/summary"):
+        assert caller.send("GET", path).status_code == 200, path
+    caller.error(403, "DELETE", f"jobs/{job.id}")
 
 
 def test_the_ready_made_groups_keep_what_administrators_change(db):

@@ -1,7 +1,7 @@
 import pytest
 
 from jobs.api.new_jobs import NewJob
-from jobs.core.specs import CHECKS
+from jobs.declaring.options import CHECKS
 from jobs.models import Job
 from jobs.testing import run_jobs
 
@@ -61,7 +61,7 @@ def test_a_job_that_must_wait_runs_once_promoted(api, timing, state):
 def test_a_duplicate_key_gives_the_existing_job(api):
     first = enqueue(api, unique_key="k")
     again = api.post("jobs", [{"handler": "echo", "unique_key": "k"}] * 2, 201)["jobs"]
-    assert again == [first, first] and Job.objects.count() == 1
+    assert again == [first | {"duplicate": True}] * 2 and Job.objects.count() == 1
 
 
 def test_a_duplicate_key_does_not_describe_the_existing_job_to_one_who_may_not_view_it(api, api_with):
@@ -94,7 +94,7 @@ def test_posting_a_stored_record_makes_a_copy(api, sample):
         ({"state": "notReady"}, 400, "state"),
         ({"label": "x" * 256}, 400, "label"),
         ({"tags": list(map(str, range(51)))}, 400, "tags"),
-        ({"queue": "Bulk-Mail"}, 400, "snake_case"),
+        ({"queue": "two\nlines"}, 400, "printable"),
         ({"priority": "high", "priority_value": -1}, 400, "priority_value"),
         ({"delay": 1, "run_at": "2999-01-01"}, 400, "delay or run_at"),
         ({"run_at": "tomorrow"}, 400, "run_at"),

@@ -13,11 +13,12 @@ SEARCH = "pipelines/jobs/search"
 JOB_KEYS = """type organization_id pipeline_id step_id job_id state job_name data_source job_type priority
     label preferred_start_time query_from query_to query query_start_offset start_time_offset max_documents
     created updated schedule_time document_count tags queue handler priority_value attempts max_attempts
-    started finished error schedule timezone unique_key execution covered_until"""
+    started finished error schedule timezone unique_key execution covered_until concurrency_key workflow_id
+    spawned_by when rq_job_id timeout backoff progress_done progress_total progress_message"""
 WORK_ITEM_KEYS = """type organization_id pipeline_id step_id work_item_id job_id data_source provider_task_id
     parent_work_item_id state preferred_start_time document_count max_documents failure_count created updated
     actioned action_id query_from query_to query label execution attempts progress_done progress_total
-    finished error"""
+    finished error progress_message"""
 
 
 @pytest.fixture
@@ -165,7 +166,7 @@ def test_a_queues_list_is_newest_first(api, history):
     api.call("DELETE", f"jobs/{UUID(int=10)}")
     assert hours(api.get("queues/odd/jobs/list")["jobs"]) == [11, 7, 5, 3, 1]
     assert api.get("queues/unheard_of/jobs/list") == {"ok": True, "jobs": []}
-    assert "snake_case" in api.error(400, "GET", "queues/Odd/jobs/list")
+    assert "printable" in api.error(400, "GET", "queues/a%09b/jobs/list")
 
 
 def test_the_dashboard_and_the_summary_count_each_state(api, sample):

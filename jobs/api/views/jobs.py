@@ -1,58 +1,48 @@
-"""Enqueueing, one job in full, and actions on jobs."""
+"""Enqueueing, and one job in full."""
 
-from collections import deque
-from typing import Annotated, Any
-from uuid import UUID
+from collections.abc import Iterator
+from typing import Annotated, Any, get_args
 
-from django.utils import timezone
-from msgspec import UNSET, Meta, Raw, Struct, UnsetType
-from msgspec.structs import replace
+from msgspec import UNSET, Meta, Raw, UnsetType
+from msgspec.structs import astuple, fields, replace
 from rest_framework.request import Request
 
-from jobs import records, searching
+from jobs import models, records
 from jobs.api import new_jobs
-from jobs.api.access import actor, require
+from jobs.api.access import actor, sees_payloads
 from jobs.api.endpoint import Endpoint, Ok, operation
 from jobs.api.new_jobs import MAX_JOBS, NewJob
+from jobs.api.streaming import Stream, with_list
 from jobs.api.views.search import JobList
 from jobs.engine import operate
-from jobs.engine.actions import ACTIONS, OPERATE, REMOVE, Action
+from jobs.engine.actions import ACTIONS
 from jobs.engine.enqueue import enqueue
-from jobs.errors import InvalidInput
-from jobs.permissions import ENQUEUE, VIEW, VIEW_PAYLOAD
-from jobs.records import written
-from jobs.records.shapes import described
+from jobs.errors import NotFound
+from jobs.permissions import ENQUEUE, VIEW
 
-action_word = written.one_of(ACTIONS)
-
-
-class OneJob(Ok):
-    job: records.JobRecord
+# Every key that may be null is, for a caller who may not view the job, so a new key is hidden by default.
+_HIDDEN = {field.name: None for field in fields(records.JobRecord) if type(None) in get_args(field.type)}
+del _HIDDEN["unique_key"]
 
 
-class ManyJobs(Ok):
-    jobs: list[records.JobRecord]
+class EnqueuedJob(records.JobRecord, tag="job"):
+    duplicate: (
+        Annotated[bool, Meta(description="True if the job already had this unique_key; otherwise absent.")]
+        | UnsetType
+    ) = UNSET
+
+
+class OneEnqueued(Ok):
+    job: EnqueuedJob
+    duplicate: bool
+
+
+class ManyEnqueued(Ok):
+    jobs: list[EnqueuedJob]
 
 
 class JobInFull(Ok):
     job: records.JobDetail
-
-
-class Bulk(Struct, forbid_unknown_fields=True):
-    """Give either `ids` or `query`."""
-
-    action: Annotated[str, described(enum=list(ACTIONS))]
-    ids: Annotated[list[Annotated[str, described(format="uuid")]], Meta(max_length=MAX_JOBS)] | None = None
-    query: str | None = None
-    dry_run: bool | None = False
-
-
-class BulkReport(Ok):
-    done: int
-    not_eligible: int
-    reasons: Annotated[dict[UUID, str], Meta(description="With ids: why each was refused.")] | UnsetType = (
-        UNSET
-    )
 
 
 class Jobs(JobList):
@@ -63,71 +53,56 @@ class Jobs(JobList):
         body=dict[str, Any] | list[Raw],
         documented_body=NewJob | Annotated[list[NewJob], Meta(max_length=MAX_JOBS)],
         megabytes=32,
-        reply=(OneJob, ManyJobs),
+        reply=(OneEnqueued, ManyEnqueued),
         status=201,
         example={"handler": "send_receipt", "args": [42], "label": "spring"},
     )
-    def post(self, request: Request, body: dict[str, Any] | list[Raw]) -> Ok:
-        drafts = new_jobs.drafts(body) if isinstance(body, list) else [new_jobs.draft(body)]
-        began = timezone.now()
-        stored = records.jobs([job.id for job in enqueue(drafts)]) if drafts else []
-        if not request.user.has_perm(VIEW):  # A duplicate unique_key gives a job that may be someone else's.
-            stored = [_undescribed(job) if job.created < began else job for job in stored]
-        return ManyJobs(stored, ok=True) if isinstance(body, list) else OneJob(stored[0], ok=True)
+    def post(self, request: Request, body: dict[str, Any] | list[Raw]) -> Ok | Stream:
+        if isinstance(body, list):
+            batches = _enqueued(request, _enqueue(new_jobs.specs(body)) if body else [])
+            return with_list(lambda found: ManyEnqueued(found, ok=True), batches)
+        for job in next(_enqueued(request, _enqueue([new_jobs.spec(body)])), []):
+            return OneEnqueued(job, job.duplicate is True, ok=True)
+        raise NotFound("The job was enqueued, and has already ended and been pruned.")
 
 
 class Job(Endpoint):
-    @operation("getJob", "One job, with its attempts and history", VIEW, reply=JobInFull, errors=(404,))
-    def get(self, request: Request, job_id: str) -> Ok:
-        return JobInFull(records.detail(job_id, payloads=request.user.has_perm(VIEW_PAYLOAD)), ok=True)
+    @operation("getJob", "One job, with all that belongs to it", VIEW, reply=JobInFull, errors=(404,))
+    def get(self, request: Request, job_id: str) -> Ok | Stream:
+        payloads = sees_payloads(request)
+        job = records.detail(job_id, payloads)
+        return with_list(
+            lambda steps: JobInFull(replace(job, steps=steps), ok=True), records.steps(job.job_id, payloads)
+        )
 
     @operation("removeFromQueue", "Cancel a job", ACTIONS["cancel"].permission, errors=(404, 409))
     def delete(self, request: Request, job_id: str) -> None:
         operate.act("cancel", job_id, actor(request))
 
 
-def _undescribed(job: records.JobRecord) -> records.JobRecord:
-    hidden = dict.fromkeys(("label", "data_source", "organization_id", "pipeline_id", "step_id", "error"))
-    return replace(job, job_name=str(job.job_id), query=Raw(b"null"), tags=Raw(b"[]"), **hidden)
+def _enqueue(specs: Any) -> Any:
+    from django.utils import timezone
+
+    began = timezone.now()
+    jobs = enqueue(specs)
+    for job in jobs:
+        if not hasattr(job, "is_duplicate"):
+            job.is_duplicate = job.created < began
+    return jobs
 
 
-def action_view(action: Action) -> type[Endpoint]:
-    summary = f"{action.name.replace('_', ' ').capitalize()}: from {', '.join(action.sources)}"
-    name = action.name.title().replace("_", "")
+def _enqueued(request: Request, jobs: list[models.Job]) -> Iterator[list[EnqueuedJob]]:
+    """Of several with one id, the first made the job unless it was there before."""
+    new = {job.id for job in jobs if not job.is_duplicate}
+    unlisted = set(new)
+    may_view = request.user.has_perm(VIEW)
 
-    class ActionView(Endpoint):
-        @operation(f"{name[0].lower()}{name[1:]}Job", summary, action.permission, errors=(404, 409))
-        def post(self, request: Request, job_id: str) -> None:
-            operate.act(action, job_id, actor(request))
+    def described(record: records.JobRecord) -> EnqueuedJob:
+        job = EnqueuedJob(*astuple(record), UNSET if record.job_id in unlisted else True)  # type: ignore[call-arg]
+        unlisted.discard(job.job_id)
+        if may_view or job.job_id in new:
+            return job
+        return replace(job, job_name=str(job.job_id), query=Raw(b"null"), tags=Raw(b"[]"), **_HIDDEN)
 
-    return ActionView
-
-
-class BulkAction(Endpoint):
-    @operation(
-        "bulk",
-        "Act on a list of jobs, or on all that match a query",
-        *(OPERATE, REMOVE),
-        body=Bulk,
-        reply=BulkReport,
-        example={"action": "retry", "query": "state:failed AND error:timeout", "dry_run": True},
-    )
-    def post(self, request: Request, body: Bulk) -> Ok:
-        action, dry_run = ACTIONS[action_word("action", body.action)], bool(body.dry_run)
-        require(request, action.permission)
-        if body.ids is not None and body.query is None:
-            report = operate.act_on_ids(action, body.ids, actor(request), dry_run=dry_run)
-            return BulkReport(report.done, report.not_eligible, report.reasons, ok=True)
-        if body.query is not None and body.ids is None:
-            require(request, VIEW)  # The counts in the reply tell what a search would.
-            query = searching.parse_jobs(body.query)
-            query.require_unambiguous()
-            report = act_on_all(action, query, request, dry_run)
-            return BulkReport(report.done, report.not_eligible, ok=True)
-        raise InvalidInput("Give either `ids` or `query`.")
-
-
-def act_on_all(
-    action: Action, query: searching.Query, request: Request, dry_run: bool = False
-) -> operate.Report:
-    return deque(operate.act_on_matches(action, query.queryset(), actor(request), dry_run), maxlen=1)[0]
+    for batch in records.jobs.in_batches([job.id for job in jobs], may_view and sees_payloads(request)):
+        yield list(map(described, batch))

@@ -7,10 +7,11 @@ from rest_framework.request import Request
 
 from jobs import records, searching
 from jobs.api import stats
-from jobs.api.access import actor
+from jobs.api.access import actor, sees_payloads
 from jobs.api.endpoint import Endpoint, Ok, operation
 from jobs.api.filters import QueueFilters
-from jobs.api.views.jobs import ManyJobs, act_on_all
+from jobs.api.streaming import Stream, with_list
+from jobs.api.views.actions import act_on_all
 from jobs.core import values
 from jobs.core.states import FAILED, LISTED, SUCCEEDED
 from jobs.engine import operate, pauses
@@ -35,6 +36,10 @@ class Count(Ok):
     count: int
 
 
+class ManyJobs(Ok):
+    jobs: list[records.JobRecord]
+
+
 class Summary(Endpoint):
     @operation("listQueues", "Each queue's counts", VIEW, reply=list[stats.QueueSummary])
     def get(self, request: Request) -> list[stats.QueueSummary]:
@@ -43,11 +48,12 @@ class Summary(Endpoint):
 
 class QueueJobs(Endpoint):
     @operation("listQueueJobs", "A queue's jobs, newest first", VIEW, filters=QueueFilters, reply=ManyJobs)
-    def get(self, request: Request, queue: str, filters: QueueFilters) -> Ok:
+    def get(self, request: Request, queue: str, filters: QueueFilters) -> Ok | Stream:
         page = _jobs_in(queue, filters["states"] or LISTED).page(
             sort="created", size=filters["limit"], offset=filters["offset"]
         )
-        return ManyJobs(records.jobs(page.ids), ok=True)
+        batches = records.jobs.in_batches(page.ids, sees_payloads(request))
+        return with_list(lambda found: ManyJobs(found, ok=True), batches)
 
 
 class Pause(Endpoint):

@@ -7,16 +7,18 @@ from msgspec import UNSET, Meta, Struct, UnsetType, field
 from rest_framework.request import Request
 
 from jobs import records, searching
+from jobs.api.access import sees_payloads
 from jobs.api.endpoint import Endpoint, operation
 from jobs.api.filters import MAX_FROM, MAX_SIZE, JobFilters, ListFilters, WorkItemFilters, order_word
+from jobs.api.streaming import Stream, with_list
 from jobs.errors import InvalidInput
 from jobs.permissions import VIEW
+from jobs.records.lists import RecordList
 from jobs.records.shapes import described
 from jobs.searching import Query
 
 EXAMPLE = {"query": {"query": "state:failed AND updated:[-1h TO now]", "size": 100, "track_total_hits": True}}
 Parse = Callable[[str], Query]
-Fetch = Callable[[Any], list[Any]]
 
 
 class Sort(Struct, forbid_unknown_fields=True):
@@ -58,31 +60,31 @@ class WorkItemPage(Page, kw_only=True):
 
 class JobSearch(Endpoint):
     @operation("searchJobs", "Search jobs", VIEW, body=SearchRequest, reply=JobPage, example=EXAMPLE)
-    def post(self, request: Request, body: SearchRequest) -> Page:
-        return _search(body, searching.parse_jobs, records.jobs)
+    def post(self, request: Request, body: SearchRequest) -> Page | Stream:
+        return _search(request, body, searching.parse_jobs, records.jobs)
 
 
 class WorkItemSearch(Endpoint):
     @operation(
         "searchWorkItems", "Search work items", VIEW, body=SearchRequest, reply=WorkItemPage, example=EXAMPLE
     )
-    def post(self, request: Request, body: SearchRequest) -> Page:
-        return _search(body, searching.parse_work_items, records.work_items)
+    def post(self, request: Request, body: SearchRequest) -> Page | Stream:
+        return _search(request, body, searching.parse_work_items, records.work_items)
 
 
 class JobList(Endpoint):
     @operation("listJobs", "List jobs", VIEW, filters=JobFilters, reply=JobPage)
-    def get(self, request: Request, filters: ListFilters) -> Page:
-        return _list(filters, searching.parse_jobs, records.jobs)
+    def get(self, request: Request, filters: ListFilters) -> Page | Stream:
+        return _list(request, filters, searching.parse_jobs, records.jobs)
 
 
 class WorkItemList(Endpoint):
     @operation("listWorkItems", "List work items", VIEW, filters=WorkItemFilters, reply=WorkItemPage)
-    def get(self, request: Request, filters: ListFilters) -> Page:
-        return _list(filters, searching.parse_work_items, records.work_items)
+    def get(self, request: Request, filters: ListFilters) -> Page | Stream:
+        return _list(request, filters, searching.parse_work_items, records.work_items)
 
 
-def _search(body: SearchRequest, parse: Parse, fetch: Fetch) -> Page:
+def _search(request: Request, body: SearchRequest, parse: Parse, listed: RecordList[Any]) -> Page | Stream:
     search = body.query if isinstance(body.query, Search) else Search(body.query)
     [sort] = search.sort or [Sort()]
     page = parse(search.query or "").page(
@@ -92,10 +94,10 @@ def _search(body: SearchRequest, parse: Parse, fetch: Fetch) -> Page:
         offset=search.start or 0,
         total=bool(search.track_total_hits),
     )
-    return _envelope(search.start or 0, page, fetch)
+    return _reply(request, listed, page, search.start or 0)
 
 
-def _list(filters: ListFilters, parse: Parse, fetch: Fetch) -> Page:
+def _list(request: Request, filters: ListFilters, parse: Parse, listed: RecordList[Any]) -> Page | Stream:
     # A cursor begins with the number of records before it, which gives `start` its meaning at any depth.
     passed, _, cursor = (filters["cursor"] or "0").partition(".")
     if filters["cursor"] and not (cursor and passed.isascii() and passed.isdigit() and len(passed) < 16):
@@ -108,13 +110,20 @@ def _list(filters: ListFilters, parse: Parse, fetch: Fetch) -> Page:
         cursor=cursor or None,
         total=filters["track_total_hits"],
     )
-    reply = _envelope(int(passed) if cursor else filters["from"], page, fetch)
-    reply.next = page.next and f"{reply.start + reply.count}.{page.next}"
-    return reply
+    start = int(passed) if cursor else filters["from"]
+    return _reply(request, listed, page, start, page.next and f"{start + len(page.ids)}.{page.next}")
 
 
-def _envelope(start: int, page: searching.Page, fetch: Fetch) -> Page:
-    found = fetch(page.ids)
-    return Page(
-        start=start, count=len(found), total=UNSET if page.total is None else page.total, records=found
+def _reply(
+    request: Request,
+    listed: RecordList[Any],
+    page: searching.Page,
+    start: int,
+    cursor: str | UnsetType | None = UNSET,
+) -> Page | Stream:
+    total = UNSET if page.total is None else page.total
+    return with_list(
+        lambda found: Page(start=start, count=len(found), total=total, records=found, next=cursor),
+        listed.in_batches(page.ids, sees_payloads(request)),
+        count_key="count",
     )
