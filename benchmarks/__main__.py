@@ -1,4 +1,4 @@
-"""Runs every benchmark, or one with its own options: `make bench ARGS="queues --rounds 1"`.
+"""Runs every benchmark, or one with its own options: `make bench ARGS="targets threads --rounds 3"`.
 
 The servers are its own, on loopback, and are removed afterwards.
 """
@@ -7,9 +7,15 @@ import os
 import subprocess
 import sys
 
-from benchmarks.stage import SHARED_SERVER, benchmark_postgres
+from benchmarks.stage import ROOT, SHARED_SERVER, benchmark_postgres
 
-PARTS = ("queues", "workloads", "search", "routes", "explorer", "transfer")
+# Every module here that has a `main` is a part.
+PARTS = [
+    "targets",
+    *sorted(
+        path.stem for path in (ROOT / "benchmarks").glob("[a-z]*.py") if "\ndef main(" in path.read_text()
+    ),
+]
 
 
 def main():
@@ -17,7 +23,7 @@ def main():
     if name not in (None, *PARTS):
         sys.exit(f"{name!r} is not a benchmark. Use one of: {', '.join(PARTS)}.")
     with benchmark_postgres() as postgres:
-        environment = os.environ | {SHARED_SERVER: postgres.url}
+        environment = os.environ | {SHARED_SERVER: postgres.url, "PYTHONUNBUFFERED": "1"}
         for part in [name] if name else PARTS:
             print(f"\n== {part}", flush=True)
             command = [sys.executable, "-m", f"benchmarks.{part}", *options]

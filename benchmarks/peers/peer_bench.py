@@ -4,7 +4,8 @@
 
 By default it fills a queue (timing single and bulk enqueue), starts the workers
 and times the drain. With --latency it times enqueue-to-start on idle workers.
-It fails unless every job ran exactly once.
+With --wait each job waits that long, as for a web request, and a worker that can
+runs --slots of them at once. It fails unless every job ran exactly once.
 
 PostgreSQL peers run in a scratch database that is created and dropped here, so
 the role needs CREATEDB. Redis peers need an empty Redis database, which is
@@ -33,13 +34,18 @@ import redis
 
 # name: (module in peer_apps, distribution, backends)
 PEERS = {
-    "jobs": ("jobs_app", "django", "database redis"),
-    "jobs-described": ("jobs_app", "django", "database redis"),
+    **dict.fromkeys(
+        ["jobs", "jobs-0.1", "jobs-async", "jobs-isolated", "jobs-described", "jobs-annotated", "jobs-typed"],
+        ("jobs_app", "django", "database"),
+    ),
+    "jobs-rqworker": ("jobs_app", "django", "database redis"),
     "jobs-sqlite": ("jobs_app", "django", ""),
     "rq": ("rq_app", "rq", "redis"),
     "rq-simple": ("rq_app", "rq", "redis"),
     "huey": ("huey_app", "huey", "redis"),
     "procrastinate": ("procrastinate_app", "procrastinate", "database"),
+    "awa": ("awa_app", "awa-pg", "database"),
+    "dbos": ("dbos_app", "dbos", "database"),
     "pgqueuer": ("pgqueuer_app", "pgqueuer", "database"),
     "pgqueuer-100": ("pgqueuer_app", "pgqueuer", "database"),
 }
@@ -180,6 +186,9 @@ def parse_arguments():
     parser.add_argument("--template", default="template1", help="the database to copy, for one with history")
     parser.add_argument("--jobs", type=int, required=True, help="jobs to time")
     parser.add_argument("--workers", type=int, default=1, help="worker processes (default 1)")
+    parser.add_argument("--wait", type=float, default=0, help="seconds that each job waits")
+    parser.add_argument("--slots", type=int, default=0, help="jobs at once in a worker (default: the peer's)")
+    parser.add_argument("--steps", type=int, default=0, help="durable steps in each job, for jobs and DBOS")
     parser.add_argument("--latency", action="store_true", help="measure latency, not throughput")
     parser.add_argument("--gap", type=float, default=0.05, help="mean seconds between latency jobs")
     parser.add_argument("--timeout", type=float, default=120, help="seconds the workers may take")
@@ -207,7 +216,8 @@ def main():
             os.environ["PEER_BENCH_REDIS_URL"] = stack.enter_context(scratch_redis(args.redis_url))
         ledger_file.write(bytes(LEDGER_BYTES_PER_JOB * total))
         ledger_file.flush()
-        os.environ["PEER_BENCH_PEER"] = args.peer
+        for option in ("peer", "wait", "slots", "steps"):
+            os.environ[f"PEER_BENCH_{option.upper()}"] = str(getattr(args, option))
         os.environ["PEER_BENCH_LEDGER"] = ledger_file.name
         ledger = importlib.import_module("peer_apps.ledger")
         app = importlib.import_module(f"peer_apps.{args.module}")
