@@ -7,11 +7,13 @@ from django.apps import apps
 from django.conf import settings
 from django.contrib.auth import get_user_model
 from django.core.checks import CheckMessage, Error, Tags, Warning, register
+from django.core.exceptions import ImproperlyConfigured
 from django.db import DEFAULT_DB_ALIAS, connection, router
 from django.db.models import Model
 from django.urls import URLResolver, get_resolver
 from django.utils.module_loading import import_string
 
+from jobs import middleware
 from jobs.core import values
 from jobs.core.conf import setting
 from jobs.db import driver
@@ -65,6 +67,13 @@ def _own_settings() -> Messages:
         yield wrong("JOBS_AUTO_PRUNE", "True or False")
     if not _modules_are_names():
         yield wrong("JOBS_MODULES", "a list of module names, such as ['shop.jobs']")
+    if not isinstance(setting("JOBS_MIDDLEWARE"), str | list | tuple):
+        yield wrong("JOBS_MIDDLEWARE", "a list of dotted paths")
+        return
+    try:
+        middleware.load()
+    except ImproperlyConfigured as error:
+        yield Error(str(error), id="jobs.E001")
 
 
 def _modules_are_names() -> bool:

@@ -52,6 +52,8 @@ def test_the_ready_made_site_lacks_nothing(db):
         ("JOBS_KEEP_FAILED_DAYS", float("nan"), "jobs.E001", "JOBS_KEEP_FAILED_DAYS"),
         ("JOBS_AUTO_PRUNE", "false", "jobs.E001", "JOBS_AUTO_PRUNE"),
         ("JOBS_MODULES", [handlers], "jobs.E001", "JOBS_MODULES"),
+        ("JOBS_MIDDLEWARE", None, "jobs.E001", "JOBS_MIDDLEWARE"),
+        ("JOBS_MIDDLEWARE", ["shop.Tracing"], "jobs.E001", "shop.Tracing"),
         ("USE_TZ", False, "jobs.E004", "USE_TZ"),
         ("RQ", {}, "jobs.E006", "jobs.worker.rq.Worker"),
         ("RQ", {"WORKER_CLASS": "rq.SimpleWorker"}, "jobs.E006", "jobs.worker.rq.Worker"),

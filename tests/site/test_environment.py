@@ -63,6 +63,12 @@ def test_a_bad_value_stops_a_command_by_name(empty_site, name, value):
 
 
 @pytest.mark.once
+def test_middleware_comes_from_the_environment_and_is_checked(empty_site):
+    result = empty_site.run("jobs", "list", check=False, JOBS_MIDDLEWARE="shop.First, shop.Second")
+    assert "JOBS_MIDDLEWARE names 'shop.First'" in result.stderr
+
+
+@pytest.mark.once
 def test_the_settings_can_be_extended(empty_site):
     (empty_site.folder / "mine.py").write_text("from jobs.site.settings import *\nTIME_ZONE = 'Asia/Tokyo'")
     assert "TIME_ZONE = 'Asia/Tokyo'" in empty_site.run("diffsettings", "--settings", "mine").stdout
