@@ -44,6 +44,7 @@ PEERS = {
     "rq-simple": ("rq_app", "rq", "redis"),
     "huey": ("huey_app", "huey", "redis"),
     "procrastinate": ("procrastinate_app", "procrastinate", "database"),
+    "procrastinate-10": ("procrastinate_app", "procrastinate", "database"),
     "awa": ("awa_app", "awa-pg", "database"),
     "dbos": ("dbos_app", "dbos", "database"),
     "pgqueuer": ("pgqueuer_app", "pgqueuer", "database"),
