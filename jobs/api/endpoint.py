@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any
 
 import msgspec
 from django.db import connections, transaction
@@ -18,12 +18,13 @@ from rest_framework.views import APIView
 from jobs.api import errors, reading
 from jobs.api.access import AdminSession, KeyAuthentication, OperationPermission
 from jobs.api.streaming import Stream
+from jobs.records.shapes import described
 
 PATH_PARAMETERS = ("job_id", "queue", "file")
 
 
 class Ok(Struct, kw_only=True):
-    ok: Literal[True]
+    ok: Annotated[bool, described(const=True)]
 
 
 @dataclass(frozen=True)

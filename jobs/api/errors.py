@@ -1,7 +1,7 @@
 """Every error as `{"ok": false, "error": "..."}`, with its status."""
 
 import logging
-from typing import Any, Literal
+from typing import Annotated, Any
 
 from django import db
 from django.core import exceptions as django_errors
@@ -14,6 +14,7 @@ from rest_framework.response import Response
 
 from jobs.core import values
 from jobs.errors import InvalidInput, NotFound, Refused
+from jobs.records.shapes import described
 
 logger = logging.getLogger("jobs.api")
 STATUSES: dict[type[Exception], int] = {
@@ -31,7 +32,7 @@ MAX_MESSAGE = 2_000
 
 
 class Error(Struct):
-    ok: Literal[False]
+    ok: Annotated[bool, described(const=False)]
     error: str
 
 

@@ -4,15 +4,41 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from prometheus_client import Metric
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
 
 from jobs.core.states import JOB_STATES, READY
-from jobs.stats import counts, health, queues
+from jobs.stats import counts, handlers, health, queues, schedules
 
 
 class JobsCollector(Collector):
     def collect(self) -> Iterator[Metric]:
+        yield from self._queues()
+        yield from self._durations()
+        yield from self._schedules()
+
+    def _schedules(self) -> Iterator[Metric]:
+        overdue, longest, cancelled, _ = schedules.health()
+        yield GaugeMetricFamily("jobs_schedules_overdue", "Schedules that have missed a tick.", overdue)
+        yield GaugeMetricFamily(
+            "jobs_schedule_overdue_seconds", "How late the most overdue one is.", longest.total_seconds()
+        )
+        yield GaugeMetricFamily(
+            "jobs_declarations_cancelled", "Cancelled schedules that the code still declares.", len(cancelled)
+        )
+
+    def _durations(self) -> Iterator[Metric]:
+        labels = ["queue", "handler"]
+        run = HistogramMetricFamily("jobs_run_seconds", "How long executions ran.", labels=labels)
+        wait = HistogramMetricFamily("jobs_wait_seconds", "How long they waited once due.", labels=labels)
+        for timings in handlers.histograms():
+            for metric, durations in ((run, timings.run), (wait, timings.wait)):
+                buckets = [(floatToGoString(bound), count) for bound, count in durations.buckets]
+                metric.add_metric([timings.queue, timings.handler], buckets, durations.sum)
+        yield from (run, wait)
+
+    def _queues(self) -> Iterator[Metric]:
         known, waits, ended = queues.known(), health.oldest_waits(), counts.lifetime_by_queue()
         workers, unserved = health.live_workers(), health.unserved()
 

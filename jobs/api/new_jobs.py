@@ -10,7 +10,7 @@ from jobs.api import reading
 from jobs.core import values
 from jobs.core.specs import JobSpec
 from jobs.core.states import JOB_TYPES, SCHEDULED
-from jobs.declaring.declarations import Handler
+from jobs.declaring.handler import Handler
 from jobs.declaring.options import CHECKS
 from jobs.declaring.registry import registry
 from jobs.errors import InvalidInput
@@ -104,7 +104,7 @@ def spec(record: Any) -> JobSpec:
         if record.get(name):
             options[name if name in CHECKS else "run_at"] = parsing.moment(name, record[name])
     options["priority"] = parsing.priority(record)
-    return _handler(job).using(**options).draft([(job.args or [], job.kwargs or {})])
+    return _handler(job).using(**options).spec_from_json(job.args or [], job.kwargs or {})
 
 
 def _copy_of(stored: dict[str, Any]) -> dict[str, Any]:

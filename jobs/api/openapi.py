@@ -38,6 +38,7 @@ def document() -> dict[str, Any]:
         schemas, named = schema_components(
             kind if isinstance(kind, tuple) else [kind], ref_template="#/components/schemas/{name}"
         )
+        _spell_out([schemas, named])
         components.update(named)
         return schemas[0] if len(schemas) == 1 else {"anyOf": schemas}
 
@@ -59,6 +60,18 @@ def document() -> dict[str, Any]:
         "paths": paths,
         "components": {"schemas": components, "securitySchemes": SECURITY},
     }
+
+
+def _spell_out(schema: Any) -> None:
+    """Adds what JSON Schema leaves implied, and generators of clients ask for."""
+    if isinstance(schema, dict):
+        if schema.get("type") == "array":
+            schema.setdefault("items", {})
+        if "enum" in schema and all(isinstance(value, str) for value in schema["enum"]):
+            schema.setdefault("type", "string")
+        schema = list(schema.values())
+    for inner in schema if isinstance(schema, list | tuple) else ():
+        _spell_out(inner)
 
 
 def _operation(path: str, operation: Operation, schema_of: Any) -> dict[str, Any]:

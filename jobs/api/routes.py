@@ -1,7 +1,7 @@
 """Every documented route. The URL patterns and the OpenAPI schema are both made from this table."""
 
 from jobs.api.endpoint import Endpoint
-from jobs.api.views import actions, jobs, queues, search, status
+from jobs.api.views import actions, handlers, jobs, queues, search, status
 from jobs.engine.actions import ACTIONS
 
 ROUTES: dict[str, dict[str, type[Endpoint]]] = {
@@ -27,5 +27,10 @@ ROUTES: dict[str, dict[str, type[Endpoint]]] = {
         "queues/{queue}/dlq/retry": queues.RetryFailed,
         "queues/{queue}/retry-completed": queues.RetryCompleted,
     },
-    "Status": {"dashboard": status.Dashboard, "metrics": status.Metrics, "health": status.Health},
+    "Status": {
+        "dashboard": status.Dashboard,
+        "handlers/summary": handlers.Summary,
+        "metrics": status.Metrics,
+        "health": status.Health,
+    },
 }

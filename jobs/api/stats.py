@@ -1,4 +1,4 @@
-"""The figures of the dashboard and of the queue list. They come from kept counts, whatever the history."""
+"""The figures of the dashboard and of the queue list. They cost the same however long the history is."""
 
 from collections import Counter
 from typing import Annotated

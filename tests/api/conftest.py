@@ -2,6 +2,9 @@ import json
 
 import pytest
 from django.contrib.auth.models import Permission, User
+from django.core.handlers.wsgi import WSGIHandler
+from django.core.signals import request_finished, request_started
+from django.db import close_old_connections
 from django.test import Client
 
 from jobs.engine import operate
@@ -44,6 +47,16 @@ class Api:
 def sample(db, monkeypatch):
     monkeypatch.setattr(operate, "START_WITHIN_SECONDS", 0)
     return sample_jobs.declare(monkeypatch)
+
+
+@pytest.fixture
+def application():
+    """The site, in the test's own transaction."""
+    for signal in (request_started, request_finished):
+        signal.disconnect(close_old_connections)
+    yield WSGIHandler()
+    for signal in (request_started, request_finished):
+        signal.connect(close_old_connections)
 
 
 @pytest.fixture

@@ -22,7 +22,7 @@ NEEDS = [
     ("POST", "pipelines/work-items/search", {}, "view_job"),
     *(
         ("GET", path, b"", "view_job")
-        for path in ("jobs", "work-items", "jobs/{job_id}", "dashboard", "metrics")
+        for path in ("jobs", "work-items", "jobs/{job_id}", "dashboard", "metrics", "handlers/summary")
     ),
     *(("GET", path, b"", "view_job") for path in ("queues/summary", "queues/{queue}/jobs/list")),
     ("POST", "jobs", {"handler": "echo"}, "enqueue_job"),

@@ -5,7 +5,7 @@ from pathlib import Path
 from django.utils import timezone
 from prometheus_client.parser import text_string_to_metric_families
 
-from jobs.models import Worker
+from jobs.models import Job, Worker
 from jobs.signals import job_failed
 from jobs.testing import run_jobs
 from tests.support.sample_jobs import job_in
@@ -41,7 +41,40 @@ def test_prometheus_can_scrape_backlog_waits_outcomes_and_workers(api, client, s
     )
     assert value["jobs_queue_paused", "mail"] == value["jobs_unserved", "mail"] == value["jobs_workers",] == 1
     assert (value["jobs_queue_workers", "mail"], value["jobs_queue_workers", "default"]) == (0, 1)
-    assert {sample.name for sample in samples} == set(re.findall(r"\bjobs_[a-z_]+", MANUAL)) - {"jobs_key"}
+    for name in ("jobs_run_seconds", "jobs_wait_seconds"):
+        assert value[f"{name}_count", "echo", "mail"] == value[f"{name}_bucket", "+Inf", "echo", "mail"] == 1
+        assert (
+            value[f"{name}_bucket", "60.0", "echo", "mail"] == 1 > value[f"{name}_sum", "echo", "mail"] / 60
+        )
+    assert value["jobs_schedules_overdue",] == value["jobs_declarations_cancelled",] == 0
+
+    def family(name):
+        return re.sub("_(bucket|count|sum)$", "", name)
+
+    documented = set(map(family, re.findall(r"\bjobs_[a-z_]+", MANUAL))) - {"jobs_key"}
+    assert {family(sample.name) for sample in samples} == documented
+
+
+def test_the_metrics_show_an_overdue_schedule(api, sample):
+    job = sample.echo.using(schedule="@hourly").enqueue()
+    Job.objects.filter(id=job.id).update(next_tick=timezone.now() - timedelta(hours=2))
+    value = dict(re.findall(r"(?m)^(jobs_schedule\w+) (.+)$", api.send("GET", "metrics").text))
+    assert (
+        float(value["jobs_schedules_overdue"]) == 1 and float(value["jobs_schedule_overdue_seconds"]) >= 7200
+    )
+
+
+def test_each_handler_has_a_summary(api, sample):
+    for state in ("succeeded", "succeeded", "failed"):
+        job_in(state, sample)
+    echo, explode = api.get("handlers/summary", window="1d")
+    assert [(it["name"], it["succeeded"], it["failed"]) for it in (echo, explode)] == [
+        ("echo", 2, 0),
+        ("explode", 0, 1),
+    ]
+    for times in (echo["run_ms"], echo["wait_ms"]):
+        assert 0 <= times["p50"] <= times["p95"] <= times["p99"]
+    assert "1h, 1d, 1w" in api.error(400, "GET", "handlers/summary?window=5y")
 
 
 def test_the_manuals_receiver_hears_of_a_final_failure(sample, caplog):

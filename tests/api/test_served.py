@@ -78,4 +78,13 @@ def browse(url, key):
         with page.expect_response("**/pipelines/jobs/search") as reply:
             page.get_by_role("button", name="Execute").click()
         assert reply.value.status == 200 and not problems
+        for system, chosen, is_dark in (
+            ("dark", "auto", True),
+            ("dark", "light", False),
+            ("light", "dark", True),
+        ):
+            page.emulate_media(color_scheme=system)
+            page.evaluate("theme => localStorage.setItem('theme', theme)", chosen)
+            page.reload()
+            assert page.evaluate("document.documentElement.classList.contains('dark-mode')") is is_dark
         assert all(address.startswith((url, "data:")) for address in addresses)

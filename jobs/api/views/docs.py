@@ -23,6 +23,7 @@ FOLDERS = {
     "swagger-ui.css": SWAGGER,
     "favicon-32x32.png": SWAGGER,
     "start.js": PAGE,
+    "theme.js": PAGE,
 }
 
 
