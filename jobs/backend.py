@@ -4,7 +4,7 @@ Each task is registered as a job under its dotted path, so workers and the explo
 """
 
 import functools
-import inspect
+import json
 import logging
 import re
 import socket
@@ -15,6 +15,7 @@ from importlib import import_module
 from typing import Any
 
 import django
+from asgiref.sync import iscoroutinefunction, sync_to_async
 from django.apps import apps
 from django.core.exceptions import ImproperlyConfigured
 from django.utils.module_loading import import_string
@@ -22,9 +23,10 @@ from django.utils.module_loading import import_string
 from jobs import current
 from jobs.core import values
 from jobs.core.states import RUNNING, SUCCEEDED, UNFINISHED
-from jobs.declaring.declarations import Handler
+from jobs.declaring.handler import Handler
 from jobs.declaring.registry import registry
-from jobs.errors import InvalidInput
+from jobs.declaring.signatures import POSITIONAL, accepted_by
+from jobs.errors import InvalidInput, RetryLater
 
 logger = logging.getLogger("jobs.worker")
 _PACKAGE = "django.tasks" if django.VERSION >= (6, 0) else "django_tasks"
@@ -36,7 +38,7 @@ InvalidTask = exceptions.InvalidTask if django.VERSION >= (6, 0) else exceptions
 Status = tasks.TaskResultStatus
 
 # Code written for Django's API does not expect to be retried, so there is one attempt unless asked.
-OPTIONS = {"MAX_ATTEMPTS": 1, "BACKOFF": 5, "TIMEOUT": None}
+OPTIONS = {"MAX_ATTEMPTS": 1, "BACKOFF": 5, "TIMEOUT": None, "SLOTS": None, "ISOLATED": False}
 _declared: dict[str, Any] = {}
 
 
@@ -65,7 +67,7 @@ class JobsBackend(BaseTaskBackend):
         result = self._result(task, "", Status.READY, args, kwargs)
         handler = registry.handlers[task.module_path]
         sender = handler.using(queue=task.queue_name, priority=int(task.priority), run_at=task.run_after)
-        job = sender.enqueue(*result.args, **result.kwargs)
+        job = sender.enqueue(*_as_json(result.args), **_as_json(result.kwargs))
         _set(result, id=str(job.id), enqueued_at=job.created)
         signals.task_enqueued.send(type(self), task_result=result)
         return result
@@ -115,20 +117,39 @@ class JobsBackend(BaseTaskBackend):
         )
 
     def _register(self, task: Any) -> None:
-        @functools.wraps(task.func)
         def run(*args: Any, **kwargs: Any) -> Any:
-            return self._run(task, args, kwargs)
+            result, context = self._start(task, args, kwargs)
+            try:
+                returned = _as_json(task.call(*context, *args, **kwargs))
+            except BaseException as error:
+                self._finish(result, error=error)
+                raise
+            self._finish(result, returned)
+            return returned
 
-        signature = inspect.signature(task.func)
-        parameters = list(signature.parameters.values())[task.takes_context :]
-        run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        async def arun(*args: Any, **kwargs: Any) -> Any:
+            result, context = await sync_to_async(self._start)(task, args, kwargs)
+            try:
+                returned = _as_json(await task.acall(*context, *args, **kwargs))
+            except BaseException as error:
+                await sync_to_async(self._finish)(result, error=error)
+                raise
+            await sync_to_async(self._finish)(result, returned)
+            return returned
+
+        function = functools.wraps(task.func)(arun if iscoroutinefunction(task.func) else run)
         options: dict[str, Any] = {name.lower(): value for name, value in (OPTIONS | self.options).items()}
-        registry.handlers[task.module_path] = Handler(
-            run, name=task.module_path, queue=task.queue_name, **options
-        )
+        handler = Handler(function, name=task.module_path, **options).using(queue=task.queue_name)
+        accepted = accepted_by(task.func)
+        parameters = list(accepted.signature.parameters.values())
+        if task.takes_context and parameters[0].kind in POSITIONAL:
+            accepted = accepted._replace(signature=accepted.signature.replace(parameters=parameters[1:]))
+        handler.parameters.accepted = accepted
+        registry.handlers[task.module_path] = handler
         _declared[task.module_path] = task
 
-    def _run(self, task: Any, args: Any, kwargs: Any) -> Any:
+    def _start(self, task: Any, args: Any, kwargs: Any) -> tuple[Any, list[Any]]:
+        """The task's result so far, and the context to pass it if it takes one."""
         attempt, now = current(), datetime.now(UTC)
         if attempt.attempt > 1 or task.takes_context:
             result = self.get_result(str(attempt.id))
@@ -138,20 +159,23 @@ class JobsBackend(BaseTaskBackend):
             _set(result, enqueued_at=datetime.fromtimestamp((attempt.id.int >> 80) / 1000, UTC))
             _set(result, started_at=now, last_attempted_at=now)
         signals.task_started.send(type(self), task_result=result)
-        try:
-            context = [tasks.TaskContext(task_result=result)] if task.takes_context else []
-            returned = tasks.normalize_json(task.call(*context, *args, **kwargs))
-        except BaseException as error:
-            path = f"{type(error).__module__}.{type(error).__qualname__}"
-            result.errors.append(tasks.TaskError(exception_class_path=path, traceback=traceback.format_exc()))
-            self._finished(result, Status.FAILED, None)
-            raise
-        self._finished(result, Status.SUCCESSFUL, returned)
-        return returned
+        return result, [tasks.TaskContext(task_result=result)] if task.takes_context else []
 
-    def _finished(self, result: Any, status: Any, returned: Any) -> None:
+    def _finish(self, result: Any, returned: Any = None, error: BaseException | None = None) -> None:
+        if isinstance(error, RetryLater):
+            return
+        if error is not None:
+            path = f"{type(error).__module__}.{type(error).__qualname__}"
+            text = "".join(traceback.format_exception(error))
+            result.errors.append(tasks.TaskError(exception_class_path=path, traceback=text))
+        status = Status.SUCCESSFUL if error is None else Status.FAILED
         _set(result, status=status, finished_at=datetime.now(UTC), _return_value=returned)
         signals.task_finished.send_robust(type(self), task_result=result)
+
+
+def _as_json(value: Any) -> Any:
+    """As Django's database backends store it: a dict's keys become text."""
+    return json.loads(json.dumps(tasks.normalize_json(value)))
 
 
 def find_task(name: str) -> Any:

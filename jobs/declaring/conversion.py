@@ -128,7 +128,8 @@ def _is_same(original: Any, loaded: Any) -> bool:
     if isinstance(loaded, Model):
         return isinstance(original, type(loaded)._meta.concrete_model or ()) and original.pk == loaded.pk
     if isinstance(loaded, list | tuple):
-        return isinstance(original, list | tuple) and _all_same(original, loaded)
+        sources = tuple if isinstance(loaded, tuple) else (list, tuple)
+        return isinstance(original, sources) and _all_same(original, loaded)
     if isinstance(loaded, dict):
         return (
             isinstance(original, dict)

@@ -88,6 +88,11 @@ class Handler(FunctionLike, Generic[P, R]):
     def queue(self) -> str:
         return str(self.fields["queue"])
 
+    @property
+    def secret_args(self) -> list[int]:
+        """The positions of the arguments that are secret, as each job stores them."""
+        return self.parameters.secret_positions
+
     def using(self, /, **options: Unpack[Options]) -> Self:
         """A copy that enqueues with these options."""
         changed = object.__new__(type(self))
@@ -134,7 +139,7 @@ class Handler(FunctionLike, Generic[P, R]):
     def _spec(self, calls: list[Call], typed: Sequence[Place]) -> JobSpec:
         if self.name in registry.replaced:
             registry.require_current(self)
-        fields = {**self.fields, "secret_args": self.parameters.secret_positions}
+        fields = {**self.fields, "secret_args": self.secret_args}
         metadata = middleware.metadata()
         if typed:
             metadata[TYPED] = list(typed)

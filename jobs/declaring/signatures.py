@@ -32,7 +32,7 @@ def accepted_by(function: Callable[..., Any], depth: int = 0) -> Accepted:
     own = _signature(function)
     namespace = getattr(inspect.unwrap(function), "__globals__", {})
     stars = {each.kind: each.name for each in own.parameters.values() if each.kind in VARIADIC}
-    if not stars or depth > MAX_WRAPPERS:
+    if not stars or hasattr(function, "__signature__") or depth > MAX_WRAPPERS:
         return Accepted(own, True, namespace)
     wrapped = getattr(function, "__wrapped__", None)
     if passing := _how_it_passes_on(function, stars):

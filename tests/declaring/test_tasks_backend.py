@@ -35,6 +35,10 @@ async def later():
 def about(context, word):
     return [word, context.attempt, context.task_result.id]
 
+@task(takes_context=True, queue_name="low-priority")
+def sign_in(context, scores, password):
+    return {{2: scores, None: context.attempt}}
+
 @task
 def charge():
     raise Declined("no\\nfunds")
@@ -50,10 +54,11 @@ import billing
 
 added = billing.add.using(priority=7).enqueue(1, b=2)
 others = [billing.later.enqueue(), billing.about.enqueue("hi"), billing.charge.enqueue()]
+keyed = billing.sign_in.enqueue({{1: "a", 2.5: b"b"}}, "hunter2")
 deferred = billing.add.using(run_after=timezone.now() + timedelta(hours=1)).enqueue(0, 0)
 assert added.status == "READY" and added.enqueued_at
 subprocess.run([sys.executable, sys.argv[0], "jobs", "work", "--burst", "--processes", "2"], check=True)
-for result in (added, deferred, *others):
+for result in (added, deferred, keyed, *others):
     result.refresh()
 later, about, charged = others
 
@@ -63,6 +68,8 @@ assert (later.return_value, about.return_value) == ("async", ["hi", 1, about.id]
 assert (charged.status, charged.attempts) == ("FAILED", 1)
 assert charged.errors[0].exception_class is billing.Declined
 assert deferred.status == "READY" and billing.add.get_result(deferred.id).task.run_after
+assert keyed.return_value == {{"2": {{"1": "a", "2.5": "b"}}, "null": 1}}
+assert Job.objects.get(id=keyed.id).secret_args == [1]
 job = Job.objects.get(id=added.id)
 assert (job.handler, job.queue, job.priority, job.state) == ("billing.add", "sums", 7, "succeeded")
 heard = [line.split()[1:] for line in open("signals.txt") if line.startswith(charged.id)]
@@ -81,4 +88,4 @@ def test_tasks_run_with_results_context_priority_and_signals(site):
     (site.folder / "task_settings.py").write_text(SETTINGS)
     (site.folder / "billing.py").write_text(TASKS)
     result = site.run("shell", "-v", "0", "-c", SCRIPT, DJANGO_SETTINGS_MODULE="task_settings")
-    assert result.stdout == "checked 5\n"
+    assert result.stdout == "checked 6\n"
