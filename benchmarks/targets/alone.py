@@ -21,6 +21,7 @@ from benchmarks.handlers import noop
 from benchmarks.installation import drain_rate, fill, installation, jobs_since, paused, succeeded, wait_for
 from benchmarks.targets import ratio, row
 from tests.support import first_release
+from tests.support.proxy import Proxy
 from tests.support.site import Site
 from tests.support.waiting import wait_until
 
@@ -83,6 +84,17 @@ def old_snapshot(run, size):
             sessions = [psutil.Process(pid) for (pid,) in cursor]
         share = site_tools.share_of_a_core([*site_tools.family(worker), *sessions], seconds=5)
         yield f"idle: {share:.1%} of a core, with its database sessions (target: under 2%)"
+
+
+@row(50_000)
+def distant(run, size):
+    """Empty jobs, with the database 2 ms away from the worker."""
+    with new_site(run) as site:
+        rates = []
+        for delay in (0.002, 0):
+            with Proxy(site.env["DATABASE_URL"], delay) as proxy, site.workers(DATABASE_URL=proxy.url):
+                rates.append(usual_rate(size))
+        yield ratio("drain", *rates, "the same proxy with no delay", None)
 
 
 @row(20_000)
