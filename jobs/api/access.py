@@ -1,9 +1,11 @@
 """Who is calling, and whether they may."""
 
+from contextlib import suppress
 from typing import Any
 
+from django.apps import apps
 from django.http import HttpRequest
-from django.urls import NoReverseMatch, Resolver404, get_script_prefix, resolve, reverse
+from django.urls import NoReverseMatch
 from rest_framework.authentication import BaseAuthentication, SessionAuthentication
 from rest_framework.exceptions import AuthenticationFailed, NotAuthenticated, PermissionDenied
 from rest_framework.permissions import BasePermission
@@ -44,12 +46,12 @@ class AdminSession(SessionAuthentication):
 
 def _admitted_by_admin(request: HttpRequest) -> bool:
     """A project's own admin site may ask for more than `is_staff`, such as a second factor."""
-    try:
-        index: Any = resolve("/" + reverse("admin:index").removeprefix(get_script_prefix())).func
-        site = index.admin_site
-    except (NoReverseMatch, Resolver404, AttributeError):
-        return getattr(request.user, "is_staff", False)
-    return bool(site.has_permission(request))
+    if apps.is_installed("django.contrib.admin"):
+        from jobs.admin import sites
+
+        with suppress(NoReverseMatch):
+            return sites.serving().has_permission(request)
+    return getattr(request.user, "is_staff", False)
 
 
 class OperationPermission(BasePermission):

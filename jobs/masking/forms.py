@@ -29,11 +29,15 @@ _HEADER = re.compile(
     r"""(?:basic|bearer|token|bot|key|api-?key|jwt|negotiate|ntlm)[ ]++(?P<credential>[^\s,"']++)
       | (?:digest|oauth|hawk|signature|aws4[\w-]*+)[ ]++(?P<parameters>[^\n]++)
       | (?P<cookies>[\w.-]++=(?:"[^"\n]*+"|[^\s;"']*+)(?:;[ ]?[\w.-]++(?:=(?:"[^"\n]*+"|[^\s;"']*+))?)*+)
-      | [a-z-]++[ ](?=[^\s,"']{0,40}\d)(?P<other>[^\s,"']{8,}+)""",
+      | [a-z-]++[ ](?P<other>[^\s,"']{8,}+)""",
     re.IGNORECASE | re.VERBOSE,
 )
 _UNNAMED = re.compile(
-    r"""://[^\s/:@"]{0,255}+:(?!\d{1,5}/)(?P<url_password>[^\s"]{1,255})@(?=[\w\[/])
+    r"""(?:(?<!http)(?<!https)://|://(?![\w.-]{1,255}+:\d{1,5}/))  # Not a port: https://host:8443/a@b
+        [^\s/:@"]{0,255}+:(?P<url_password>[^\s"]{1,255})@(?=[\w\[/])
+      | [ '](?:-u|--user)(?:[ ]|',[ ]')[\w.@-]{1,255}+:(?P<login>[^\s"']++)
+      | \b(?i:api|access|secret|private)[ ][Kk]ey(?:[ ]provided)?[ ]?[:=][ ]?["']?
+        (?![A-Za-z]{1,15}(?![\w-]))(?P<spelled_out>[^\s,"']++)
       | ://(?P<url_token>[\w-]{20,255}+):?@
       | \b[Bb]earer[ ](?![a-z]{1,15}(?![\w.-]))(?P<bearer>[^\s,"']{8,}+)
       | -----BEGIN[ A-Z]{0,30}PRIVATE[ ]KEY[ A-Z]{0,10}-----(?P<pem>(?:[^-]++|-(?!----))++)
@@ -47,7 +51,9 @@ _UNNAMED = re.compile(
 )
 _HINT = re.compile(names.HINTS)
 _HEADER_NAME = re.compile(r"(?:authorization|cookie)$", re.IGNORECASE)
-_ALWAYS_ANNOUNCES = re.compile(r"[-_]|^(?:pass(?:word|wd|phrase)|secret|apikey)$", re.IGNORECASE)
+_ALWAYS_ANNOUNCES = re.compile(
+    r"(?:^|[-_])(?:pass(?:word|wd|phrase)|secret|apikey|authorization)$|[-_](?:token|key)$", re.IGNORECASE
+)
 _PROSE = re.compile(r"[^\W\d_]{1,15}[.:!?]?|\W*")
 _NUMBER = re.compile(r"-?[\d.]+")
 _NO_VALUE = {"", "None", "null", "True", "true", "False", "false"}
@@ -81,7 +87,7 @@ def _value_after(named: re.Match[str]) -> Span | None:
     if value in _NO_VALUE or (_NUMBER.fullmatch(value) and not names.is_secret(name, is_number=True)):
         return None
     # After a bare colon there is most often prose, as in `bad token: expired`.
-    if named["colon"] and not _ALWAYS_ANNOUNCES.search(name) and _PROSE.fullmatch(value):
+    if named["colon"] and not _ALWAYS_ANNOUNCES.search(name) and _PROSE.fullmatch(start[0]):
         return None
     return _last_group(_VALUE.match(text, named.end()) or start)
 

@@ -7,7 +7,7 @@ from http import HTTPStatus
 from jobs.masking.spans import MASK
 
 _LONGEST_KIND = 200
-_EXCEPTION = re.compile(r"[^\W\d][\w.]*(?=:|$)")
+_EXCEPTION = re.compile(r"[^\W\d][\w.]*(?=:(?!//)|$)")
 _REASONS = "|".join(re.escape(status.phrase) for status in HTTPStatus if status >= 300)
 _EXTENSIONS = (
     "csv|tsv|txt|log|jsonl?|xml|ya?ml|html?|md|pdf|docx?|xlsx?|pptx?|zip|gz|tgz|tar|bz2|parquet|avro|sql|dat"
