@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Meta, Struct
 from rest_framework.exceptions import PermissionDenied
 
+from jobs import masking
 from jobs.api import reading
 from jobs.core import values
 from jobs.core.specs import JobSpec
@@ -111,6 +112,10 @@ def _copy_of(stored: dict[str, Any]) -> dict[str, Any]:
     # Its handler is the path of any function at all, and only RQ has its arguments.
     if stored.get("rq_job_id") is not None:
         raise InvalidInput("This is the record of an RQ job, which cannot be copied. Retry or requeue it.")
+    if masking.MASK.encode() in msgspec.json.encode(stored.get("query")):
+        raise InvalidInput(
+            "A secret in this record's query is masked. Read it with the permission view_payload."
+        )
     record = {key: value for key, value in stored.items() if key not in NOT_COPIED}
     if stored.get("when") and "after" not in stored:
         if "dependencies" not in stored:

@@ -6,10 +6,19 @@ from typing import Any
 from jobs.masking import forms, known
 from jobs.masking.kinds import error_kind
 from jobs.masking.names import secret_positions
-from jobs.masking.payloads import Call, document, positional, secrets_of, text
+from jobs.masking.payloads import Call, document, json_document, positional, secrets_of, text
 from jobs.masking.spans import MASK, cover
 
-__all__ = ["MASK", "document", "error_kind", "hide_secrets", "positional", "secret_positions", "text"]
+__all__ = [
+    "MASK",
+    "document",
+    "error_kind",
+    "hide_secrets",
+    "json_document",
+    "positional",
+    "secret_positions",
+    "text",
+]
 
 
 def hide_secrets(error: str, calls: Iterable[Call]) -> str:

@@ -72,6 +72,11 @@ def find(text: str) -> Iterator[Span]:
             yield span
 
 
+def may_hold_secret(text: str) -> bool:
+    """A quick test, for text or for a document's JSON, that most harmless values fail."""
+    return "\\" in text or bool(_HINT.search(text.lower()) or _UNNAMED.search(text))
+
+
 def _value_after(named: re.Match[str]) -> Span | None:
     text, name = named.string, named["name"]
     if not (named["assigned"] or named["colon"]):

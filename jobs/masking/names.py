@@ -5,7 +5,7 @@ import re
 from functools import lru_cache
 
 # Every secret name holds one of these, so text can be searched for them before any name is examined.
-HINTS = "pass|pw|secret|token|credential|auth|cookie|key|session|pin|otp|cv[vc]|jwt|bearer|signature"
+HINTS = "pass|pw|secret|token|credential|auth|cookie|key(?!word)|session|pin|otp|cv[vc]|jwt|bearer|signature"
 _SECRET = re.compile(
     r"""(?: pass(?:word(?!less)|wd|phrase|code)[a-z]*? | pwd | secret | token | credential | authorization
           | cookie | session_?id

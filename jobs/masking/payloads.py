@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+import msgspec
+
 from jobs.masking import forms, names
 from jobs.masking.spans import MASK, cover
 
@@ -23,6 +25,14 @@ def text(message: str) -> str:
 def document(value: Any) -> Any:
     """A copy of a JSON value with its secrets masked."""
     return _rewrite(value, lambda secret: MASK, text)
+
+
+def json_document(encoded: str) -> str:
+    """The same for JSON text, which is passed on as it is unless it holds a secret."""
+    if not forms.may_hold_secret(encoded):
+        return encoded
+    masked = document(value := msgspec.json.decode(encoded))
+    return encoded if masked == value else msgspec.json.encode(masked).decode()
 
 
 def positional(args: Sequence[Any], secret_args: Sequence[int] | None) -> list[Any]:

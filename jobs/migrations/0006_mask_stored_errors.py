@@ -1,13 +1,16 @@
-"""Masks the errors that 0.1.0 stored, as new ones are masked. `error` itself stays as it was."""
+"""Hides the secrets that 0.1.0 stored from viewers and from search. `error` and `query` stay as they were."""
 
+import json
 import logging
 from collections.abc import Iterator
 from typing import Any
 
 from django.db import migrations
-from django.db.models import Q
+from django.db.models import Q, TextField
+from django.db.models.functions import Cast
 
 from jobs import masking
+from jobs.models.text import NAMES, search_text
 from jobs_lucene.text import fold
 
 # A row can bring 2 MB of arguments with it.
@@ -37,6 +40,17 @@ def mask_errors(apps: Any, schema_editor: Any) -> None:
                 jobs.filter(id=job.id).update(masked_error=changed, error_text=text, error_kind=kind)
 
 
+def mask_searched_queries(apps: Any, schema_editor: Any) -> None:
+    """The query stays whole. Only the copy of it that searches read loses its secrets."""
+    alias = schema_editor.connection.alias
+    jobs, texts = (apps.get_model("jobs", name)._base_manager.using(alias) for name in ("Job", "JobText"))
+    queries = jobs.filter(query__isnull=False).values_list("id", Cast("query", TextField()))
+    for job_id, query in queries.iterator(ROWS_AT_ONCE):
+        if (masked := masking.json_document(query)) is not query:
+            job = jobs.values("label", "tags", *NAMES).get(id=job_id) | {"query": json.loads(masked)}
+            texts.filter(job_id=job_id).update(text=search_text(job) or "")
+
+
 def record_secret_positions(jobs: Any) -> None:
     """Jobs that succeeded are most of the table and show no error, so they are spared the rewrite."""
     wanted = jobs.filter(~Q(stored_state="succeeded") | Q(id__in=with_failures(jobs)), secret_args=None)
@@ -51,7 +65,7 @@ def record_secret_positions(jobs: Any) -> None:
             "The jobs could not be imported, so every positional argument counts as secret.", exc_info=True
         )
     for name in names & registry.handlers.keys():
-        wanted.filter(handler=name).update(secret_args=registry.handlers[name].parameters.secret_positions)
+        wanted.filter(handler=name).update(secret_args=registry.handlers[name].secret_args)
 
 
 def with_failures(jobs: Any) -> Any:
@@ -85,4 +99,6 @@ def by_id(rows: Any, ids: set[Any], columns: tuple[str, ...]) -> dict[Any, Any]:
 
 class Migration(migrations.Migration):
     dependencies = [("jobs", "0005_handler_stats")]
-    operations = [migrations.RunPython(mask_errors, migrations.RunPython.noop)]
+    operations = [
+        migrations.RunPython(step, migrations.RunPython.noop) for step in (mask_errors, mask_searched_queries)
+    ]

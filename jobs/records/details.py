@@ -11,7 +11,7 @@ from jobs.errors import NotFound
 from jobs.models import Attempt, Dependency, History, Job, Step
 from jobs.records import columns
 from jobs.records.lists import by_size
-from jobs.records.reader import RecordReader
+from jobs.records.reader import MaskedReader, RecordReader
 from jobs.records.shapes import AttemptRecord, DependencyRecord, HistoryRecord, JobDetail, StepRecord
 from jobs.stats.attempts import attempts_of
 
@@ -20,7 +20,7 @@ _PAYLOAD = columns.PAYLOAD | {"metadata": columns.json_text("metadata", "{}")}
 _LISTS = ("attempt_history", "history", "dependencies", "waiting", "steps")
 _READERS = {
     True: RecordReader(JobDetail, columns.JOB | _PAYLOAD, without=_LISTS),
-    False: RecordReader(JobDetail, columns.JOB | columns.MASKED, without=(*_PAYLOAD, *_LISTS)),
+    False: MaskedReader(JobDetail, columns.JOB, without=(*_PAYLOAD, *_LISTS)),
 }
 
 

@@ -15,7 +15,7 @@ from jobs.db.statements import PARAMETER, given_ids
 from jobs.db.text import ByteLength
 from jobs.models import Job, WorkItem
 from jobs.records import columns
-from jobs.records.reader import R, RecordReader
+from jobs.records.reader import MaskedReader, R, RecordReader
 from jobs.records.shapes import JobRecord, WorkItemRecord
 
 # How much text of unbounded columns a batch may hold. It always has at least one record.
@@ -23,7 +23,7 @@ BATCH_BYTES = 4 * 1024 * 1024
 
 
 class RecordList(Generic[R]):
-    """Without `payloads`, errors come with their secrets masked."""
+    """Without `payloads`, errors and queries come with their secrets masked."""
 
     def __init__(
         self,
@@ -36,7 +36,7 @@ class RecordList(Generic[R]):
         self.model, self.id_of = model, attrgetter(f"{id_key}.int")
         self.readers = {
             True: RecordReader(record, sources),
-            False: RecordReader(record, sources | columns.MASKED),
+            False: MaskedReader(record, sources),
         }
         self.size = sum(map(ByteLength, large_columns[1:]), ByteLength(large_columns[0]))  # type: ignore[arg-type]
 

@@ -10,9 +10,10 @@ from uuid import UUID
 import msgspec
 from django.db.models import F, QuerySet, TextField
 from django.db.models.expressions import Combinable
-from django.db.models.functions import Cast
+from django.db.models.functions import Cast, Coalesce
 from msgspec import Raw, Struct
 
+from jobs import masking
 from jobs.db import sql
 from jobs.db.statements import compiled, given_ids
 from jobs.db.text import UtcText
@@ -59,6 +60,21 @@ class RecordReader(Generic[R]):
         if not ids:
             return []
         return self.records(sql.run(_by_ids(self, model), [sql.id_list(ids)[1]], prepare=True))
+
+
+class MaskedReader(RecordReader[R]):
+    """For those who may not see payloads: the secrets in `error` and `query` are masked."""
+
+    def __init__(self, record: type[R], sources: Sources, without: Iterable[str] = ()) -> None:
+        super().__init__(record, {**sources, "error": Coalesce("masked_error", "error")}, without)
+
+    def records(self, rows: Sequence[Sequence[object]]) -> list[R]:
+        records: list[Any] = super().records(rows)
+        # Work items share their job's query, and many jobs have none.
+        mask = cache(lambda query: Raw(masking.json_document(query.decode())))
+        for record in records:
+            record.query = mask(bytes(record.query))
+        return records
 
 
 @cache

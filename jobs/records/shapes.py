@@ -151,6 +151,10 @@ class StepRecord(Struct, gc=False):
 class JobDetail(JobRecord, tag="job"):
     """`args`, `kwargs`, `result` and `metadata` are there for those who may see payloads."""
 
+    # For a `recurring` declaration: its name, and the timing in the code, which a reschedule overrides.
+    recurring: str | None
+    declared_schedule: str | None
+    declared_timezone: str | None
     args: RawList | UnsetType = UNSET
     kwargs: RawObject | UnsetType = UNSET
     result: Raw | UnsetType = UNSET

@@ -10,9 +10,11 @@ from django.db.migrations.loader import MigrationLoader
 from jobs import current, job, searching
 from jobs.declaring.registry import registry
 from jobs.masking import MASK
-from jobs.models import Attempt, Job, WorkItem
+from jobs.models import Attempt, Job, JobText, WorkItem
+from jobs.models.text import QUERY_START
 from jobs.stats import counts
 from jobs.testing import run_jobs
+from jobs_lucene.entries import document_entries
 
 migration = import_module("jobs.migrations.0006_mask_stored_errors")
 
@@ -36,9 +38,12 @@ def migrate_as_stored_by_the_old_release():
     for rows in (Job.objects, WorkItem.stored, Attempt.objects):
         rows.update(masked_error=None)
     for id, error in Job.objects.values_list("id", "error"):
-        Job.objects.filter(id=id).update(secret_args=None, error_text=error.lower(), error_kind=error)
+        Job.objects.filter(id=id).update(
+            secret_args=None, error_text=error and error.lower(), error_kind=error
+        )
     apps = MigrationLoader(None).project_state().apps
-    migration.mask_errors(apps, SimpleNamespace(connection=connection))
+    for operation in migration.Migration.operations:
+        operation.code(apps, SimpleNamespace(connection=connection))
 
 
 def stored_errors(column):
@@ -61,3 +66,14 @@ def test_stored_errors_are_masked(sign_in, is_declared, user):
     assert [searching.parse_jobs(f"error:{word}").count() for word in ("swordfish", "refused")] == [0, 5]
     [group] = counts.failure_groups()
     assert group.jobs == 5 and "swordfish" not in group.error_kind
+
+
+def test_a_secret_in_a_stored_query_can_no_longer_be_searched(sign_in):
+    query = {"topic": "cats", "api_key": "swordfish"}
+    made = sign_in.using(query=query, label="spring").enqueue("ann")
+    old = JobText.objects.get().text.replace(QUERY_START, QUERY_START + document_entries(query))
+    JobText.objects.update(text=old)
+    assert searching.parse_jobs("swordfish").count() == 1
+    migrate_as_stored_by_the_old_release()
+    assert [searching.parse_jobs(word).count() for word in ("swordfish", "cats", "spring")] == [0, 1, 1]
+    assert Job.objects.get(id=made.id).query == query
