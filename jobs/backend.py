@@ -8,10 +8,12 @@ import json
 import logging
 import re
 import socket
+import sys
 import traceback
 from contextlib import suppress
 from datetime import UTC, datetime
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import django
@@ -182,10 +184,24 @@ def find_task(name: str) -> Any:
     """The task with this dotted path. Django lets tasks live in any module, so it is imported if need be."""
     if name not in _declared and "." in name:
         try:
-            import_string(name)
+            if _is_defined_in_source(name):
+                import_string(name)
         except (Exception, SystemExit) as error:  # Its jobs wait, in view; they must not stop the worker.
             logger.warning("%r is not registered, and importing it failed: %r", name, error)
     return _declared.get(name)
+
+
+def _is_defined_in_source(name: str) -> bool:
+    """An imported file chooses a job's name, and importing some modules runs a program."""
+    module, _, function = name.rpartition(".")
+    if "__main__" in module.split(".") or module.partition(".")[0] in sys.stdlib_module_names:
+        return False
+    loader = getattr(find_spec(module), "loader", None)
+    if loader is None:
+        raise ModuleNotFoundError(f"No module named {module!r}")
+    source = loader.get_source(module)
+    # Some projects are deployed as bytecode alone.
+    return source is None or re.search(rf"\bdef\s+{re.escape(function)}\b", source) is not None
 
 
 def _task_error(attempt: Any) -> Any:

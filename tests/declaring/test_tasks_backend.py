@@ -2,6 +2,8 @@
 
 import django
 
+from jobs.declaring.registry import registry
+
 PACKAGE = "django.tasks" if django.VERSION >= (6, 0) else "django_tasks"
 SETTINGS = """
 from jobs.site.settings import *
@@ -89,3 +91,15 @@ def test_tasks_run_with_results_context_priority_and_signals(site):
     (site.folder / "billing.py").write_text(TASKS)
     result = site.run("shell", "-v", "0", "-c", SCRIPT, DJANGO_SETTINGS_MODULE="task_settings")
     assert result.stdout == "checked 6\n"
+
+
+def test_a_stored_name_cannot_make_a_worker_run_a_script(tmp_path, monkeypatch, capsys):
+    (tmp_path / "deploy").mkdir()
+    for script in ("deploy/__main__.py", "wipe.py"):
+        (tmp_path / script).write_text("print('it ran')\ndef main(): ...")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(registry, "finders", [])
+    from jobs.backend import find_task
+
+    assert [find_task(name) for name in ("deploy.__main__.main", "wipe.x", "this.s")] == [None] * 3
+    assert capsys.readouterr().out == ""
