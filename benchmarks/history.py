@@ -7,6 +7,7 @@ handlers are skewed. The same number always gives the same jobs, apart from thei
 import argparse
 import os
 import random
+from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 from itertools import accumulate, islice, product
 from uuid import UUID
@@ -124,7 +125,7 @@ def generate(count, now):
             "stored_started": started if ran else None,
         }
         root = shared | {
-            "id": _id(chance, created),
+            "id": job["id"],
             "job_id": job["id"],
             "parent_id": None,
             "stored_state": "completed" if state == "succeeded" else state,
@@ -132,22 +133,41 @@ def generate(count, now):
             "due": due,
             "attempts": attempts,
             "failure_count": attempts - (state == "succeeded"),
-            "action_id": _id(chance, started) if ran else None,
+            "action_id": (job["id"] if attempts == 1 else _id(chance, started)) if ran else None,
             "actioned": job["stored_started"],
             "document_count": job["document_count"],
             "error": error,
         }
         children = chance.randint(2, 6) if limit and chance.random() < 0.03 else 0
         job |= {"fanned_out": bool(children), "execution_documents": job["document_count"]}
+        # A job that succeeds at its first attempt stands for its only work item.
+        job["single_item"] = state == "succeeded" and attempts == 1 and not children
+        job["secret_args"] = "[]"
         child = root | {"parent_id": root["id"], "document_count": 0}
         items = [root, *(child | {"id": _id(chance, started)} for _ in range(children))]
-        yield job, items if job["execution"] else []
+        yield job, items if job["execution"] and not job["single_item"] else []
+
+
+def record_endings(jobs, now):
+    """By the minute for the last day, as the charts show it, and by the hour before that."""
+    from jobs.core.work import Ending
+    from jobs.stats import counts
+
+    endings = defaultdict(list)
+    for job in jobs:
+        if started := job["stored_started"]:
+            moment = job["finished"].replace(second=0, microsecond=0)
+            moment = moment if now - moment < timedelta(hours=25) else moment.replace(minute=0)
+            seconds = (span.total_seconds() for span in (job["finished"] - started, started - job["created"]))
+            endings[moment].append(Ending(job["queue"], job["handler"], not job["error"], *seconds))
+    for moment, ended in endings.items():
+        counts.record_endings(ended, moment)
 
 
 def fill(count):
     """Migrate the configured database and add that many jobs to it."""
     from django.core.management import call_command
-    from django.db import connection
+    from django.db import connection, transaction
 
     from jobs.db import sql
     from jobs.models import Job, JobText, WorkItem
@@ -157,14 +177,16 @@ def fill(count):
     call_command("migrate", verbosity=0)
     if Job.objects.exists():
         raise SystemExit("The database already has jobs. Give DATABASE_URL an empty one.")
-    history = generate(count, datetime.now(UTC))
+    history = generate(count, now := datetime.now(UTC))
     while batch := list(islice(history, BATCH)):
         jobs = [job for job, _ in batch]
         texts = [{"job_id": job["id"], "text": text} for job in jobs if (text := search_text(job))]
         for job, name in product(jobs, ("query", "tags")):
             job[name] = job[name] and sql.to_json(job[name])
         items = [item for _, items in batch for item in items]
-        sql.insert(sql.Rows(Job, jobs), sql.Rows(WorkItem, items), sql.Rows(JobText, texts))
+        with transaction.atomic():
+            sql.insert(sql.Rows(Job, jobs), sql.Rows(WorkItem, items), sql.Rows(JobText, texts))
+            record_endings(jobs, now)
     counts.fold()
     sql.run("VACUUM ANALYZE" if connection.vendor == "postgresql" else "ANALYZE")
 

@@ -27,6 +27,7 @@ WORKER_CLASS = "jobs.worker.rq.Worker"
 NUMBERS = {
     "JOBS_REFRESH_SECONDS": (0.1, 3600),
     "JOBS_LEASE_SECONDS": (0.5, 86_400),
+    "JOBS_MAX_MEMORY_GROWTH_MB": (0, 1_000_000),
     "JOBS_KEEP_COMPLETED_DAYS": (0, 36_500),
     "JOBS_KEEP_FAILED_DAYS": (0, 36_500),
 }
@@ -63,6 +64,8 @@ def _own_settings() -> Messages:
         value = setting(name)
         if type(value) not in (int, float) or not low <= value <= high:
             yield wrong(name, f"a number from {low} to {high}")
+    if type(connections := setting("JOBS_HANDLER_CONNECTIONS")) is not int or connections < 1:
+        yield wrong("JOBS_HANDLER_CONNECTIONS", "a whole number, 1 or more")
     if not isinstance(setting("JOBS_AUTO_PRUNE"), bool):
         yield wrong("JOBS_AUTO_PRUNE", "True or False")
     if not _modules_are_names():

@@ -54,6 +54,8 @@ def test_the_ready_made_site_lacks_nothing(db):
         ("JOBS_MODULES", [handlers], "jobs.E001", "JOBS_MODULES"),
         ("JOBS_MIDDLEWARE", None, "jobs.E001", "JOBS_MIDDLEWARE"),
         ("JOBS_MIDDLEWARE", ["shop.Tracing"], "jobs.E001", "shop.Tracing"),
+        ("JOBS_HANDLER_CONNECTIONS", 2.5, "jobs.E001", "JOBS_HANDLER_CONNECTIONS"),
+        ("JOBS_MAX_MEMORY_GROWTH_MB", -1, "jobs.E001", "JOBS_MAX_MEMORY_GROWTH_MB"),
         ("USE_TZ", False, "jobs.E004", "USE_TZ"),
         ("RQ", {}, "jobs.E006", "jobs.worker.rq.Worker"),
         ("RQ", {"WORKER_CLASS": "rq.SimpleWorker"}, "jobs.E006", "jobs.worker.rq.Worker"),

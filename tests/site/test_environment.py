@@ -6,15 +6,23 @@ import pytest
 from django.core.exceptions import ImproperlyConfigured
 from django.db import connection
 
+from jobs.core.conf import DEFAULTS
 from jobs.declaring.registry import registry
 from jobs.site import environment, private
 from jobs.site.queues import Queues
 from tests.cli import handlers
+from tests.support.site import ROOT
 
 
 def database(monkeypatch, url):
     monkeypatch.setenv("DATABASE_URL", url)
     return environment.database(Path("/data"))
+
+
+@pytest.mark.parametrize(("name", "default"), DEFAULTS.items())
+def test_the_site_reads_and_documents_each_setting_with_the_apps_default(settings, name, default):
+    assert getattr(settings, name) == ([] if default == () else default)
+    assert f"| `{name}` |" in (ROOT / "docs/settings.md").read_text()
 
 
 def test_a_blank_variable_is_unset(monkeypatch):

@@ -5,15 +5,18 @@ import random
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from typing import Any
 
-from django.db.models import Count, DateTimeField, F, Model, Q, QuerySet
-from django.db.models.functions import TruncMinute
+from django.db.models import DateTimeField, F, Q, QuerySet
 
 from jobs.core.states import FAILED, SUCCEEDED
+from jobs.core.work import Ending
 from jobs.engine import pauses
 from jobs.engine.operate import Actor, act
-from jobs.models import Attempt, History, Job, Throughput, WorkItem
+from jobs.models import Attempt, History, Job, Step, Throughput, WorkItem
+from jobs.models.counts import EndedBatch, HandlerStats
 from jobs.site.demo import tasks, workload
+from jobs.stats import counts
 from jobs.testing import run_jobs
 
 OPERATOR = Actor("demo", "python")
@@ -30,7 +33,7 @@ def make() -> None:
         _run_to_the_end()
     for job, minutes in ages.items():
         _move_back(job, timedelta(minutes=minutes))
-    _recount_throughput()
+    _record_endings_again()
     _add_every_other_state(chance)
 
 
@@ -51,24 +54,29 @@ def _run_to_the_end() -> None:
 
 
 def _move_back(job: Job, age: timedelta) -> None:
-    Job.objects.filter(id=job.id).update(preferred_start_time=F("created"))
-    _shift(Job.objects.filter(id=job.id), age)
-    for model in (WorkItem, Attempt, History):
-        _shift(model.objects.filter(job_id=job.id), age)
+    """With the jobs that it spawned."""
+    jobs = Job.objects.filter(Q(id=job.id) | Q(workflow_id=job.id))
+    jobs.update(preferred_start_time=F("created"))
+    for manager in (WorkItem.stored, Attempt.objects, History.objects, Step.objects):
+        _shift(manager.filter(job_id__in=jobs.values("id")), age)
+    _shift(jobs, age)
 
 
-def _shift(rows: QuerySet[Model], age: timedelta) -> None:
+def _shift(rows: QuerySet[Any], age: timedelta) -> None:
     times = [field.name for field in rows.model._meta.fields if isinstance(field, DateTimeField)]
     rows.update(**{name: F(name) - age for name in times})
 
 
-def _recount_throughput() -> None:
-    Throughput.objects.all().delete()
-    minutes = Job.objects.values(minute=TruncMinute("finished")).annotate(
-        succeeded=Count("id", filter=Q(stored_state=SUCCEEDED)),
-        failed=Count("id", filter=Q(stored_state=FAILED)),
-    )
-    Throughput.objects.bulk_create(Throughput(**minute) for minute in minutes)
+def _record_endings_again() -> None:
+    """The charts have every job ending just now."""
+    for model in (EndedBatch, HandlerStats, Throughput):
+        model.objects.all().delete()
+    for job in Job.objects.filter(stored_state__in=(SUCCEEDED, FAILED)):
+        if job.finished and (started := job.stored_started):
+            ran, waited = (job.finished - started).total_seconds(), (started - job.created).total_seconds()
+            ending = Ending(job.queue, job.handler, job.stored_state == SUCCEEDED, ran, waited)
+            counts.record_endings([ending], job.finished)
+    counts.fold()
 
 
 def _add_every_other_state(chance: random.Random) -> None:
