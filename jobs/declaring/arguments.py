@@ -14,7 +14,7 @@ import msgspec
 from jobs import masking
 from jobs.core import values
 from jobs.core.specs import Call
-from jobs.declaring import annotations, conversion
+from jobs.declaring import annotations, conversion, rows
 from jobs.declaring.signatures import POSITIONAL, Accepted, accepted_by, result_type
 from jobs.errors import InvalidInput, PermanentError
 
@@ -80,13 +80,17 @@ class Parameters:
             try:
                 return as_call(args, kwargs), ()
             except InvalidInput:
-                pass  # The loop below finds the argument to blame.
-        plain, typed = _by_place(args, kwargs), []
-        for place, value in plain.items():
-            plain[place], is_typed = self._dump(self._parameter_at(place), value)
-            if is_typed:
-                typed.append(place)
-        return as_call([plain.pop(position) for position in range(len(args))], plain), typed  # type: ignore[arg-type]
+                pass  # What follows finds the argument to blame.
+        dumped = {place: self._dump(place, value) for place, value in _by_place(args, kwargs).items()}
+        call = as_call([dumped[n][0] for n in range(len(args))], {key: dumped[key][0] for key in kwargs})
+        return call, [place for place, (_, is_typed) in dumped.items() if is_typed]
+
+    def encode_child(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
+        """A child work item shares its job's metadata, so it lists its converted arguments itself."""
+        (positional, named), typed = self.encode(args, kwargs)
+        if typed:
+            named = values.json_text("kwargs", {**msgspec.json.decode(named or "{}"), TYPED: typed})
+        return positional, named
 
     def check_json(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Call, Sequence[Place]]:
         """As `encode`, for arguments that are JSON already. Each must fit its annotation."""
@@ -95,7 +99,7 @@ class Parameters:
         # A call that does not fit is left to its wrapper, and which annotation applies is unknown.
         for place, data in _by_place(args, kwargs).items() if fits else ():
             name = self._parameter_at(place)
-            conversion.load(self._label(name), self._types.get(name, Any), data, conversion.unread_row)
+            conversion.load(self._label(name), self._types.get(name, Any), data, rows.unread)
             if name in self._converted:
                 typed.append(place)
         return call, typed
@@ -106,10 +110,8 @@ class Parameters:
             if place in typed:
                 name = self._parameter_at(place)
                 try:
-                    value = conversion.load(
-                        f"argument {name}", self._types.get(name, Any), data, conversion.read_row
-                    )
-                except conversion.UnusableRow as error:
+                    value = conversion.load(f"argument {name}", self._types.get(name, Any), data, rows.read)
+                except rows.UnusableRow as error:
                     raise PermanentError(f"argument {name}: {error}") from None
                 except conversion.Mismatch as error:
                     raise PermanentError(f"The stored job no longer fits its handler: {error}") from None
@@ -118,26 +120,21 @@ class Parameters:
                 else:
                     kwargs[place] = value
 
-    def _dump(self, name: str, value: Any) -> tuple[Any, bool]:
-        label, annotation = self._label(name), self._types.get(name, Any)
+    def _dump(self, place: Place, value: Any) -> tuple[Any, bool]:
+        """An argument as JSON data, and whether its annotation is needed to bring it back."""
+        name = self._parameter_at(place)
+        label, problem = self._label(name), None
         if name in self._converted:
-            plain = conversion.dump(label, value)
-            values.json_text(label, plain)
-            if (problem := conversion.why_it_changes(name, annotation, value, plain)) is None:
-                return plain, True
-        else:
-            problem = None
+            data = conversion.dump(label, value)
+            values.json_text(label, data)
+            if (problem := conversion.why_it_changes(label, self._types[name], value, data)) is None:
+                return data, True
         try:
             values.json_text(label, value)
         except InvalidInput as error:
-            try:
-                values.json_text(label, conversion.dump(label, value))
-            except InvalidInput as cause:  # No annotation would help.
-                raise (cause if isinstance(cause, conversion.UnusableRow) else error) from None
-            advice = self._advice(name, value)
-            raise InvalidInput(
-                f"{self._name}: {problem} {advice}" if problem else f"{error} {advice}"
-            ) from None
+            if not conversion.can_dump(value):
+                raise
+            raise InvalidInput(f"{problem or error} {self._advice(name, value)}") from None
         return value, False
 
     def _advice(self, name: str, value: Any) -> str:
@@ -180,13 +177,6 @@ class Parameters:
         if len(self._fitting_shapes) < 100:
             self._fitting_shapes.add(shape)
         return True
-
-    def encode_child(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
-        """A child work item shares its job's metadata, so it lists its converted arguments itself."""
-        (positional, named), typed = self.encode(args, kwargs)
-        if typed:
-            named = values.json_text("kwargs", {**msgspec.json.decode(named or "{}"), TYPED: typed})
-        return positional, named
 
 
 def as_call(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:

@@ -6,20 +6,19 @@ that JSON spells alike, such as `date | datetime`, and reads no rows.
 
 import dataclasses
 import typing
-from collections import abc
-from collections.abc import Callable
+from collections.abc import Collection, Sequence
 from datetime import date, time
 from decimal import Decimal
 from types import NoneType
 from typing import Any, Literal, Union
 
 import msgspec
-from django.core.exceptions import ValidationError
-from django.db import router
+from django.core.exceptions import ObjectDoesNotExist, ValidationError
 from django.db.models import Model
 from django.utils.functional import Promise
 
 from jobs.core import values
+from jobs.declaring import rows
 from jobs.declaring.annotations import (
     LISTS,
     MAPPINGS,
@@ -34,18 +33,12 @@ from jobs.declaring.annotations import (
     needs_conversion,
     parts,
 )
+from jobs.declaring.rows import GetRows, UnusableRow
 from jobs.errors import InvalidInput
-
-# Gives the instance of a model that has this key.
-GetRow = Callable[[type[Model], Any], Model]
 
 
 class Mismatch(InvalidInput):
     """JSON that does not fit its annotation."""
-
-
-class UnusableRow(InvalidInput):
-    """A model instance that cannot be read by its key: it is unsaved, deleted or in another database."""
 
 
 def dump(name: str, value: Any) -> Any:
@@ -60,11 +53,20 @@ def dump(name: str, value: Any) -> Any:
         raise InvalidInput(f"{name} is not JSON: {error}.") from None
 
 
-def load(name: str, annotation: Any, data: Any, get_row: GetRow) -> Any:
+def can_dump(value: Any) -> bool:
+    """Whether the right annotation would let the value be stored."""
+    try:
+        values.json_text("it", dump("it", value))
+    except InvalidInput as error:
+        return isinstance(error, UnusableRow)
+    return True
+
+
+def load(name: str, annotation: Any, data: Any, get_rows: GetRows) -> Any:
     """JSON data as the annotated type. An annotation that is not understood takes any data as it is."""
     kind, inner = parts(annotation)
     if kind is Union:
-        return _load_union(name, inner, data, get_row)
+        return _load_union(name, inner, data, get_rows)
     if kind is Literal or kind in PLAIN or is_subclass(kind, SCALARS):
         try:
             loaded = msgspec.convert(data, annotation if kind in PLAIN else bare(annotation))
@@ -74,57 +76,27 @@ def load(name: str, annotation: Any, data: Any, get_row: GetRow) -> Any:
             raise Mismatch(f"{name} must be {describe(annotation)} ({problem}).") from None
         return data if kind in PLAIN else loaded
     if is_model(kind):
-        return get_row(kind, _load_key(name, kind, data))
+        return _load_rows(name, kind, [data], get_rows)[0]
     if fields := fields_of(kind):
-        return _load_record(name, kind, fields, data, get_row)
+        return _load_record(name, kind, fields, data, get_rows)
     if kind in MAPPINGS:
-        keys, items = inner if len(inner) == 2 else (Any, Any)
-        return {
-            _load_dict_key(name, keys, key, get_row): load(
-                f"{name}[{values.shown(key)}]", items, item, get_row
-            )
-            for key, item in _require(name, data, dict, "an object").items()
-        }
+        return _load_dict(name, inner, _require(name, data, dict, "an object"), get_rows)
     if kind in LISTS or kind in SETS or kind is tuple:
-        _require(name, data, (list, tuple), "a list")
-        if kind is not tuple or not inner or inner[-1] is ...:
-            inner = (inner or (Any,))[:1] * len(data)
-        if len(inner) != len(data):
-            raise Mismatch(f"{name} must have {len(inner)} entries, not {len(data):,}.")
-        loaded = [load(f"{name}[{n}]", inner[n], item, get_row) for n, item in enumerate(data)]
-        try:
-            return loaded if kind in LISTS else kind(loaded) if kind in (tuple, frozenset) else set(loaded)
-        except TypeError:
-            raise Mismatch(f"{name} holds a value that cannot be in a set.") from None
+        return _load_collection(name, kind, inner, _require(name, data, (list, tuple), "a list"), get_rows)
     return data
-
-
-def read_row(model: type[Model], key: Any) -> Model:
-    # From the primary: a replica may not have the row yet.
-    row = model._base_manager.using(router.db_for_write(model)).filter(pk=key).first()
-    if row is None:
-        raise UnusableRow(f"The {model._meta.label} with the key {key} no longer exists.")
-    return row
-
-
-def unread_row(model: type[Model], key: Any) -> Model:
-    """An instance that has only its key, for checks that must not query."""
-    row = model.__new__(model)
-    row.pk = key
-    return row
 
 
 def why_it_changes(name: str, annotation: Any, value: Any, data: Any) -> str | None:
     """Why `value`, dumped as `data`, would not come back as it is; None if it would."""
     try:
-        loaded = load(name, annotation, data, unread_row)
+        loaded = load(name, annotation, data, rows.unread)
     except Mismatch as error:
         return str(error)
     return None if _is_same(value, loaded) else f"{name} would not come back as the same type."
 
 
 def _is_same(original: Any, loaded: Any) -> bool:
-    """Whether a value has come back with its type. Text, numbers and tuples may come back as plain JSON."""
+    """Whether a value has come back with its type. A tuple may come back as a list, as JSON always has it."""
     if isinstance(loaded, Model):
         return isinstance(original, type(loaded)._meta.concrete_model or ()) and original.pk == loaded.pk
     if isinstance(loaded, list | tuple):
@@ -151,12 +123,7 @@ def _is_same(original: Any, loaded: Any) -> bool:
 
 def _dump_other(value: Any) -> Any:
     if isinstance(value, Model):
-        model = value.__class__
-        if value.pk is None or value._state.adding:
-            raise UnusableRow(f"holds a {model.__name__} that has not been saved")
-        if router.db_for_write(model, instance=value) != router.db_for_write(model):
-            raise UnusableRow(f"holds a {model.__name__} from the database {value._state.db!r}; pass its key")
-        return value.pk
+        return rows.key_of(value)
     if isinstance(value, date | time):  # A subclass, such as a test's frozen clock gives.
         return value.isoformat()
     return values.as_builtin(value)
@@ -168,12 +135,12 @@ def _require(name: str, data: Any, kinds: type | tuple[type, ...], expected: str
     return data
 
 
-def _load_union(name: str, members: tuple[Any, ...], data: Any, get_row: GetRow) -> Any:
+def _load_union(name: str, members: tuple[Any, ...], data: Any, get_rows: GetRows) -> Any:
     if data is None and NoneType in members:
         return None
     members = tuple(member for member in members if member is not NoneType)
     if len(members) == 1:
-        return load(name, members[0], data, get_row)
+        return load(name, members[0], data, get_rows)
 
     def turn(member: Any) -> int:
         # `UUID` before `str`, which would take anything. A Decimal is stored as text, so a number is not one.
@@ -183,49 +150,70 @@ def _load_union(name: str, members: tuple[Any, ...], data: Any, get_row: GetRow)
 
     for member in sorted(members, key=turn):
         try:
-            return load(name, member, data, get_row)
+            return load(name, member, data, get_rows)
         except Mismatch:
             continue
     raise Mismatch(f"{name} must be {' | '.join(describe(member) for member in members)}.")
 
 
-def _load_key(name: str, model: type[Model], data: Any) -> Any:
-    field: Any = model._meta.pk
-    try:
-        if data is None or isinstance(data, bool | float | dict):
-            raise TypeError
-        if isinstance(data, list | tuple):  # A composite key.
-            return tuple(part.to_python(each) for part, each in zip(field.fields, data, strict=True))
-        return field.to_python(data)
-    except (ValidationError, TypeError, ValueError, AttributeError):
-        raise Mismatch(f"{name} must be the key of a {model.__name__}.") from None
+def _load_rows(name: str, model: type[Model], data: Sequence[Any], get_rows: GetRows) -> list[Model]:
+    keys = [rows.parse_key(model, each) for each in data]
+    if None in keys:
+        raise Mismatch(f"{name} must be the key of a {model.__name__}.")
+    return get_rows(model, keys)
 
 
-def _load_dict_key(name: str, annotation: Any, key: str, get_row: GetRow) -> Any:
+def _load_collection(
+    name: str, kind: Any, inner: Sequence[Any], data: Sequence[Any], get_rows: GetRows
+) -> Any:
+    if kind is tuple and inner and inner[-1] is not ...:
+        if len(inner) != len(data):
+            raise Mismatch(f"{name} must have {len(inner)} entries, not {len(data):,}.")
+        return tuple(load(f"{name}[{n}]", inner[n], item, get_rows) for n, item in enumerate(data))
+    each = inner[0] if inner else Any
+    if is_model(each):
+        loaded = _load_rows(f"{name}[...]", each, data, get_rows)
+    else:
+        loaded = [load(f"{name}[{n}]", each, item, get_rows) for n, item in enumerate(data)]
+    if kind in LISTS:
+        return loaded
     try:
-        return load(f"a key of {name}", annotation, key, get_row)
+        return kind(loaded) if kind in (tuple, frozenset) else set(loaded)
+    except TypeError:
+        raise Mismatch(f"{name} holds a value that cannot be in a set.") from None
+
+
+def _load_dict(name: str, inner: Sequence[Any], data: dict[str, Any], get_rows: GetRows) -> dict[Any, Any]:
+    key_type, item_type = inner if len(inner) == 2 else (Any, Any)
+    keys = [_load_dict_key(name, key_type, key, get_rows) for key in data]
+    items = [load(f"{name}[{values.shown(key)}]", item_type, item, get_rows) for key, item in data.items()]
+    return dict(zip(keys, items, strict=True))
+
+
+def _load_dict_key(name: str, annotation: Any, key: str, get_rows: GetRows) -> Any:
+    try:
+        return load(f"a key of {name}", annotation, key, get_rows)
     except Mismatch:
         if not key.removeprefix("-").isdecimal() or len(key) > values.MAX_TEXT:
             raise
-        return load(f"a key of {name}", annotation, int(key), get_row)
+        return load(f"a key of {name}", annotation, int(key), get_rows)
 
 
-def _load_record(name: str, kind: Any, fields: dict[str, Any], data: Any, get_row: GetRow) -> Any:
+def _load_record(name: str, kind: Any, fields: dict[str, Any], data: Any, get_rows: GetRows) -> Any:
     """A dataclass, a TypedDict or a named tuple."""
     if is_subclass(kind, tuple) and len(_require(name, data, (list, tuple), "a list")) <= len(fields):
         data = dict(zip(fields, data, strict=False))
-    unknown = (
-        _require(name, data, dict, f"an object with the fields of {kind.__name__}").keys() - fields.keys()
-    )
+    _require(name, data, dict, f"an object with the fields of {kind.__name__}")
+    unknown = data.keys() - fields.keys()
     if unknown and not typing.is_typeddict(kind):
         raise Mismatch(f"{name} has the field {values.shown(min(unknown))}, which {kind.__name__} does not.")
     if missing := getattr(kind, "__required_keys__", set()) - data.keys():
         raise Mismatch(f"{name} lacks the field {min(missing)!r}.")
-    loaded = {key: load(f"{name}.{key}", fields.get(key, Any), item, get_row) for key, item in data.items()}
+    loaded = {key: load(f"{name}.{key}", fields.get(key, Any), item, get_rows) for key, item in data.items()}
     later = {key: loaded.pop(key) for key in list(loaded) if not _is_passed_to_init(kind, key)}
     try:
         record = kind(**loaded)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, AssertionError, ValidationError, ObjectDoesNotExist) as error:
         raise Mismatch(f"{name} is not a valid {kind.__name__}: {error}.") from None
     for key, item in later.items():
         object.__setattr__(record, key, item)
@@ -236,5 +224,5 @@ def _is_passed_to_init(kind: Any, key: str) -> bool:
     return not dataclasses.is_dataclass(kind) or kind.__dataclass_fields__[key].init
 
 
-def _all_same(originals: abc.Collection[Any], loaded: abc.Collection[Any]) -> bool:
+def _all_same(originals: Collection[Any], loaded: Collection[Any]) -> bool:
     return len(originals) == len(loaded) and all(map(_is_same, originals, loaded))

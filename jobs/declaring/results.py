@@ -3,7 +3,7 @@
 from typing import Any
 
 from jobs.core import values
-from jobs.declaring import conversion
+from jobs.declaring import conversion, rows
 from jobs.declaring.registry import registry
 from jobs.errors import InvalidInput, PermanentError
 
@@ -28,6 +28,6 @@ def load(handler_name: str, data: Any) -> Any:
     if handler is None or (annotation := handler.parameters.result_type) is None:
         return data
     try:
-        return conversion.load("the result", annotation, data, conversion.read_row)
+        return conversion.load("the result", annotation, data, rows.read)
     except InvalidInput:
         return data

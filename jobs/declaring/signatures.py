@@ -84,7 +84,7 @@ def _how_it_passes_on(
         return None
     args, kwargs = stars[Parameter.VAR_POSITIONAL], stars.get(Parameter.VAR_KEYWORD)
     wrapped = getattr(wrapper, "__wrapped__", None)
-    calls = {
+    calls: dict[str, tuple[ast.Call, Any]] = {
         ast.dump(node): (node, target)
         for node in nodes
         if isinstance(node, ast.Call)

@@ -10,7 +10,7 @@ import msgspec
 from django.db import connections
 
 from jobs.core import values
-from jobs.declaring import annotations, conversion
+from jobs.declaring import annotations, conversion, rows
 from jobs.declaring.signatures import result_type
 from jobs.errors import BadStep, InvalidInput
 
@@ -91,10 +91,10 @@ class Step:
         if self._annotation is None:
             return data
         try:
-            return conversion.load(self._label, self._annotation, data, conversion.read_row)
+            return conversion.load(self._label, self._annotation, data, rows.read)
         except conversion.Mismatch:
             return data  # It was plain JSON, and the annotation is loose.
-        except conversion.UnusableRow as error:
+        except rows.UnusableRow as error:
             raise BadStep(f"{self._label}: {error}") from None
 
 
@@ -108,5 +108,5 @@ def require_no_transaction(name: str) -> None:
     """A rollback would undo the step's writes and keep its result, so they would never be made again."""
     for database in connections.all(initialized_only=True):
         # Django's `atomic(durable=True)` overlooks a test's own transaction in the same way.
-        if database.atomic_blocks and not database.atomic_blocks[-1]._from_testcase:
+        if database.atomic_blocks and not getattr(database.atomic_blocks[-1], "_from_testcase", False):
             raise BadStep(f"Step {name!r} is inside a transaction. Open the transaction inside the step.")
