@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import datetime
@@ -58,6 +58,9 @@ class Context:
     progress_made: Any = None
     # A thread that the handler left running must not report to an attempt that has ended.
     is_over = False
+    # Dependencies named in a coroutine, which cannot query. They are checked when it returns.
+    unchecked_ids: list[UUID] | None = None
+    _dependencies: "list[Job] | None" = None
 
     def __init__(self, work: Work, handler: "Handler[..., Any]", reporter: Reporter) -> None:
         self.work = work
@@ -107,10 +110,13 @@ class Context:
         metadata.pop(TYPED, None)
         return metadata
 
-    @cached_property
+    @property
     def dependencies(self) -> "list[Job]":
         """The jobs that this one was enqueued `after`, in that order."""
-        return storing.dependencies_of(self.id)
+        # Not a cached_property, which before Python 3.12 would hold one lock for all threads' queries.
+        if self._dependencies is None:
+            self._dependencies = storing.dependencies_of(self.id)
+        return self._dependencies
 
     @cached_property
     def query(self) -> Any:
@@ -201,7 +207,8 @@ class Context:
             raise InvalidInput(f"One attempt can spawn at most {MAX_SPAWNED:,} jobs.")
         if others := [each for each in spec.fields.get("after", ()) if each not in self._known_ids]:
             if _is_in_event_loop():
-                self.unchecked_ids = [*self.unchecked_ids, *others]
+                self.unchecked_ids = self.unchecked_ids or []
+                self.unchecked_ids += others
             else:
                 storing.require_known(others)
             self._known_ids.update(others)
@@ -209,9 +216,6 @@ class Context:
         self.spawned.append(spec.encode())
         self._known_ids.add(job_id)
         return Spawned(job_id)
-
-    # Dependencies named in a coroutine, which cannot query. They are checked when it returns.
-    unchecked_ids: Sequence[UUID] = ()
 
     @cached_property
     def _known_ids(self) -> set[UUID]:

@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Awaitable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -17,7 +16,6 @@ from jobs.declaring.context import Context, active
 
 if TYPE_CHECKING:
     from jobs.declaring.handler import Handler
-    from jobs.models import Job
 
 
 class _NoReporter:
@@ -56,10 +54,7 @@ class DirectCall(Context):
             provider_task_id=None,
         )
         super().__init__(work, handler, _NoReporter())
-
-    @cached_property
-    def dependencies(self) -> "list[Job]":
-        return []
+        self._dependencies = []
 
     def spawn(self, /, *args: Any, **kwargs: Any) -> None:
         self.handler.spawn(*args, **kwargs)
