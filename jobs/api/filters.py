@@ -1,64 +1,73 @@
-"""The query strings of the lists. Each filter is a term of the search language, so both mean the same."""
+"""The query strings of the lists. Each filter narrows a search as a term of the query language would."""
 
 from collections.abc import Callable
+from datetime import datetime
 from typing import Any, Self
 
 from django import forms
 from django.http import QueryDict
 from django_filters import Filter, FilterSet
 
-from jobs import searching
 from jobs.core import states, values
 from jobs.core.states import JOB_TYPES
 from jobs.errors import InvalidInput
 from jobs.models import Job
-from jobs.records import written
+from jobs.records import parsing
 from jobs.searching import Query
 
+Narrow = Callable[[Query, Any], Query]
+
 MAX_SIZE, MAX_FROM = 1_000, 100_000
-state_word = written.one_of(dict.fromkeys([*states.JOB_STATES, *states.ALIASES, "all"]))
-order_word = written.one_of(["ASC", "DESC"])
-_boolean_word = written.one_of(["true", "false"], **{"1": "true", "0": "false"})
+state_word = parsing.one_of(dict.fromkeys([*states.JOB_STATES, *states.ALIASES, "all"]))
+order_word = parsing.one_of(["ASC", "DESC"])
+_boolean_word = parsing.one_of(["true", "false"], **{"1": "true", "0": "false"})
 
 
 class Parameter(Filter):
-    """`check` reads the value, and `term` writes it as Lucene."""
+    """`check` reads the value, and `narrow` applies it to a search."""
 
     field_class = forms.CharField
 
     def __init__(
         self,
         help: str,
-        check: written.Check = values.text,
-        term: Callable[[Any], str] | None = None,
+        check: parsing.Check = values.text,
+        narrow: Narrow | None = None,
         default: Any = None,
         **schema: Any,
     ) -> None:
         super().__init__(label=help, strip=False)
-        self.check, self.term, self.default = check, term, default
+        self.check, self.narrow, self.default = check, narrow, default
         self.schema = {"type": "string"} | schema | ({} if default is None else {"default": default})
+
+    def filter(self, query: Query, value: Any) -> Query:
+        return self.narrow(query, value) if self.narrow and value else query
 
 
 def _number(help: str, default: int, high: int) -> Parameter:
     return Parameter(
-        help, written.whole_number(0, high), None, default, type="integer", minimum=0, maximum=high
+        help, parsing.whole_number(0, high), None, default, type="integer", minimum=0, maximum=high
     )
 
 
-def _equal(field: str, help: str = "", check: written.Check = values.text, **schema: Any) -> Parameter:
+def _equal(field: str, help: str = "", check: parsing.Check = values.text, **schema: Any) -> Parameter:
     help = help or f"The whole {field}, in any letter case."
-    return Parameter(help, check, lambda value: f"{field}:{searching.quote(str(value))}", **schema)
+    return Parameter(help, check, lambda query, value: query.having(field, str(value)), **schema)
 
 
 def _id(field: str, help: str) -> Parameter:
     return _equal(field, help, lambda name, value: values.job_id(value), format="uuid")
 
 
-def _time(field: str, operator: str, help: str) -> Parameter:
-    def term(at: Any) -> str:
-        return f"{field}:{operator}{at.isoformat(timespec='microseconds')}"
+def _key(field: str) -> Parameter:
+    return _equal(field, f"The whole {field}, letter case included.")
 
-    return Parameter(help, written.moment, term, format="date-time")
+
+def _time(field: str, help: str, *, before: bool = False) -> Parameter:
+    def narrow(query: Query, at: datetime) -> Query:
+        return query.during(field, end=at) if before else query.during(field, start=at)
+
+    return Parameter(help, parsing.moment, narrow, format="date-time")
 
 
 def _any_text(name: str, value: str) -> str:
@@ -71,7 +80,7 @@ def _states(name: str, value: str) -> list[str] | None:
 
 
 class Filters(FilterSet):
-    base_filters: dict[str, Any]
+    base_filters: dict[str, Parameter]
 
     def __init__(self, data: dict[str, str]) -> None:
         # A filter set copies each of its filters and builds a form field for it: only for those in use.
@@ -108,22 +117,28 @@ class QueueFilters(Filters):
 
 class ListFilters(Filters):
     q = Parameter("A Lucene query.", _any_text, default="")
-    state = Parameter("States, separated by commas.", _states)
+    state = Parameter(
+        "States, separated by commas.", _states, lambda query, words: query.narrow(states=words)
+    )
     queue = _equal("queue")
     handler = _equal("handler")
     label = _equal("label")
     tag = _equal("tags", "One whole tag.")
     job_id = _id("job_id", "The job's id.")
     job_name = _equal("job_name")
-    job_type = _equal("job_type", "oneTime or periodic.", written.job_type, enum=list(JOB_TYPES))
+    job_type = _equal("job_type", "oneTime or periodic.", parsing.job_type, enum=list(JOB_TYPES))
     data_source = _equal("data_source")
     organization_id = _equal("organization_id")
     pipeline_id = _equal("pipeline_id")
     step_id = _equal("step_id")
-    created_after = _time("created", ">=", "Created at or after this time.")
-    created_before = _time("created", "<", "Created before this time.")
-    updated_after = _time("updated", ">=", "Updated at or after this time.")
-    updated_before = _time("updated", "<", "Updated before this time.")
+    workflow_id = _id("workflow_id", "The workflow's id.")
+    concurrency_key = _key("concurrency_key")
+    unique_key = _key("unique_key")
+    rq_job_id = _key("rq_job_id")
+    created_after = _time("created", "Created at or after this time.")
+    created_before = _time("created", "Created before this time.", before=True)
+    updated_after = _time("updated", "Updated at or after this time.")
+    updated_before = _time("updated", "Updated before this time.", before=True)
     sort = Parameter("The field to sort by.", default="updated")
     order = Parameter("The direction of the sort.", order_word, default="DESC", enum=["ASC", "DESC"])
     size = _number("How many records to return.", 100, MAX_SIZE)
@@ -137,11 +152,10 @@ class ListFilters(Filters):
     )
 
     def query(self, parse: Callable[[str], Query]) -> Query:
-        query = parse(self["q"])  # By itself first, so that an error's position is the caller's.
-        given = ((parameter.term, self[name]) for name, parameter in self.filters.items() if parameter.term)
-        if terms := [term(value) for term, value in given if value]:
-            query = parse(" AND ".join([f"({self['q']})", *terms] if self["q"].strip() else terms))
-        return query.narrow(states=self["state"])
+        query = parse(self["q"])
+        for name, parameter in self.filters.items():
+            query = parameter.filter(query, self[name])
+        return query
 
 
 ListFilters.declared_filters["from"] = ListFilters.base_filters["from"] = _number(

@@ -6,7 +6,7 @@ from jobs_lucene.errors import QueryError
 
 
 class BadQuery(QueryError, InvalidInput):
-    """A query that is refused, with the token, its position and the mend."""
+    """A query that is refused, with the token, its position and what to write instead."""
 
 
 class SearchTimeout(InvalidInput):

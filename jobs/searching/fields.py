@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from django.db.models import Case, Q, TextField, Value, When
 from django.db.models.functions import Coalesce
@@ -12,14 +11,14 @@ from jobs.core.states import ONE_TIME, PERIODIC
 from jobs.models import Job, JobText, WorkItem, text
 from jobs.models.job import live_fields
 from jobs.models.work_item import UNDER_LEASE
+from jobs.searching import groups
 from jobs.searching.kinds import AnyWorkItem, JobName, Live, Words
-from jobs.stats import counts
 from jobs_lucene.columns import Choice, Exact, Id, Name, Text
 from jobs_lucene.entries import END
 from jobs_lucene.fields import Field, Fields
 from jobs_lucene.filters import Filters
-from jobs_lucene.ordered import Date, Number
-from jobs_lucene.sql import between, text_order
+from jobs_lucene.ordered import Date, Duration, Number
+from jobs_lucene.sql import Operand, between, milliseconds, text_order
 from jobs_lucene.text_index import Document, Entry, IndexedEntry, Tags
 
 PRIORITIES = {"high": (1, 100), "normal": (0, 0), "medium": (0, 0), "low": (-100, -1)}
@@ -33,7 +32,7 @@ class Table:
     indexed: frozenset[str]
 
 
-def _state(model: Any, succeeded: str, sort: Any) -> Choice:
+def _state(model: type[Job | WorkItem], succeeded: str, sort: Operand) -> Choice:
     words = {state: (state,) for state in states.JOB_STATES} | states.ALIASES
     own = {
         word: [succeeded if state == states.SUCCEEDED else state for state in meant]
@@ -53,23 +52,19 @@ def _job_type(job: str) -> Choice:
     )
 
 
-def _table(model: Any, job: str, own: Mapping[str, Field], indexed: set[str]) -> Table:
+def _table(model: type[Job | WorkItem], job: str, own: Mapping[str, Field], indexed: set[str]) -> Table:
     """The fields that both have, most used first. `job` leads from the model to its job."""
     job_id = Id("job_id" if job else "id", "the job's id")
-    packed = f"{job}search_text__text"
+    entries = f"{job}search_text__text"
 
     def entry(marker: str, help: str, kind: type[Entry] = Entry) -> Entry:
-        return kind(marker, help, sort=text_order(between(packed, marker, END)))
+        return kind(marker, help, sort=text_order(between(entries, marker, END)))
 
-    tags_order = text_order(between(packed, text.TAGS_START, text.QUERY_START))
+    tags_order = text_order(between(entries, text.TAGS_START, text.QUERY_START))
     named: dict[str, Field] = {
         "state": own["state"],
-        "queue": Name("queue", lambda context: {key[0] for key in context.once(counts.stored)}, "the queue"),
-        "handler": Name(
-            "handler",
-            lambda context: {key[1] for key in context.once(counts.stored)},
-            "the function that runs",
-        ),
+        "queue": Name("queue", groups.queues, "the queue"),
+        "handler": Name("handler", groups.handlers, "the function that runs"),
         "error": Text(f"{job}error_text", "anywhere in the latest error", anywhere=True),
         "label": entry(text.LABEL, "the whole label", IndexedEntry),
         "tags": Tags(
@@ -88,12 +83,22 @@ def _table(model: Any, job: str, own: Mapping[str, Field], indexed: set[str]) ->
             text.QUERY_START,
             text.NAMES_START,
             "inside a key or value of the query; query.PATH for a whole value",
-            sort=text_order(f"{job}query"),
+            # Not the column, whose secrets a cursor would carry.
+            sort=text_order(between(entries, text.QUERY_START, text.NAMES_START)),
         ),
         **own,
         "finished": Date(f"{job}finished", "when the job ended", nullable=True),
+        "duration": Duration(
+            milliseconds(f"{job}stored_started", f"{job}finished"),
+            "from the job's start to its end, such as >5s",
+            nullable=True,
+        ),
         "error_kind": Exact(f"{job}error_kind", "a group of failures, exactly as listed"),
         "job_type": _job_type(job),
+        "workflow_id": Id(f"{job}workflow_id", "the workflow that it is part of", nullable=True),
+        "concurrency_key": Exact(f"{job}concurrency_key", "the key that limits how many run at once"),
+        "unique_key": Exact(f"{job}unique_key", "the key that prevents duplicates"),
+        "rq_job_id": Exact(f"{job}rq_job_id", "its id in RQ"),
         "data_source": entry(text.NAMES["data_source"], "the data source"),
         "pipeline_id": entry(text.NAMES["pipeline_id"], "the pipeline"),
         "step_id": entry(text.NAMES["step_id"], "the step of the pipeline"),
@@ -103,10 +108,10 @@ def _table(model: Any, job: str, own: Mapping[str, Field], indexed: set[str]) ->
         "status": own["state"],
     }
     fields = Fields(named, default=Words(job_id), range_on="created")
-    return Table(fields, Filters(model, job_id.column, JobText, "text"), frozenset(indexed))
+    return Table(fields, Filters(model.objects, job_id.column, JobText, "text"), frozenset(indexed))
 
 
-def _timing(job: str, start: str, query_from: Any, query_to: Any) -> dict[str, Field]:
+def _timing(job: str, start: str, query_from: Operand, query_to: Operand) -> dict[str, Field]:
     return {
         "attempts": Live(Number, "attempts", job, "attempts made at the job"),
         "started": Live(Date, "started", job, "when the job started"),

@@ -1,6 +1,7 @@
 """The kinds of field that are particular to jobs."""
 
 from collections.abc import Iterable
+from datetime import datetime
 from typing import Any
 
 from django.db.models import Exists, F, OuterRef, Q, Subquery
@@ -12,22 +13,25 @@ from jobs_lucene.columns import Id
 from jobs_lucene.conditions import EVERYTHING, Condition, Where, all_of, any_of
 from jobs_lucene.entries import DOCUMENT_MARKERS, END
 from jobs_lucene.fields import Context, Field, Range
-from jobs_lucene.ordered import Ordered
-from jobs_lucene.patterns import Value
-from jobs_lucene.sql import Compiled, Sql, between, text_order, uuid_text
+from jobs_lucene.ordered import Ordered, Point
+from jobs_lucene.patterns import Pattern
+from jobs_lucene.sql import Compiled, Sql, among, between, text_order, uuid_text
 from jobs_lucene.text_index import Entry, Inside
+from jobs_lucene.values import Value
 
 
 class Words(Inside):
     """A term with no field: inside the label, a tag or the query, or else the job's whole id."""
 
+    pasted = True
+
     def __init__(self, job_id: Id) -> None:
         super().__init__("", text.NAMES_START, text.LABEL + text.TAG + DOCUMENT_MARKERS)
         self.job_id = job_id
 
-    def match(self, value: Value) -> Condition:
-        inside = super().match(value)
-        return any_of([inside, self.job_id.match(value)]) if value.pattern.is_literal else inside
+    def fits(self, pattern: Pattern, value: Value) -> Condition:
+        inside = super().fits(pattern, value)
+        return any_of([inside, self.job_id.fits(pattern, value)]) if pattern.is_literal else inside
 
 
 class JobName(Entry):
@@ -35,16 +39,17 @@ class JobName(Entry):
 
     def __init__(self, job: str, job_id: Id) -> None:
         marker = text.NAMES["job_name"]
-        own = between(f"{job}search_text__text", marker, END)
-        sort = text_order(Coalesce(own, uuid_text(job_id.column)))
+        self.own = between(f"{job}search_text__text", marker, END)
+        sort = text_order(Coalesce(self.own, uuid_text(job_id.column)))
         super().__init__(marker, "the job's name, or else its id", sort=sort)
         self.job_id = job_id
 
     def is_set(self) -> Condition:
         return EVERYTHING
 
-    def match(self, value: Value) -> Condition:
-        return any_of([super().match(value), all_of([self.job_id.match(value), ~super().is_set()])])
+    def fits(self, pattern: Pattern, value: Value) -> Condition:
+        by_id = all_of([self.job_id.fits(pattern, value), ~super().is_set()])
+        return any_of([super().fits(pattern, value), by_id])
 
 
 class AnyWorkItem(Field):
@@ -59,8 +64,8 @@ class AnyWorkItem(Field):
     def is_set(self) -> Condition:
         return Where(Q(Exists(self.items)))
 
-    def match(self, value: Value) -> Condition:
-        item = Id("id").match(value)
+    def fits(self, pattern: Pattern, value: Value) -> Condition:
+        item = Id("id").fits(pattern, value)
         if not isinstance(item, Where):
             return item
         if item.few:
@@ -68,12 +73,10 @@ class AnyWorkItem(Field):
         return Where(Q(Exists(self.items.filter(item.q))))
 
 
-class Live(Field):
+class Live(Ordered[Point]):
     """A number or date as it is at this moment, which is the stored one unless the job is running."""
 
-    signed = True
-
-    def __init__(self, kind: type[Ordered], name: str, job: str, help: str) -> None:
+    def __init__(self, kind: type[Ordered[Point]], name: str, job: str, help: str) -> None:
         column: Any = Job._meta.get_field(f"stored_{name}")
         running = Job.objects.filter(is_running())
         job_id, running_ids = "job_id" if job else "id", Compiled(running.values("id"))
@@ -85,16 +88,25 @@ class Live(Field):
             job + column.name,
             output=column,
         )
-        super().__init__(help, sort=live, nullable=column.null)
+        super().__init__(live, help, nullable=column.null)
         self.kind = kind.kind
-        self.live, self.stored = (kind(value, nullable=column.null) for value in (live, job + column.name))
-        self.is_running = Q(Sql("{0} = ANY(ARRAY{1})", job_id, running_ids, sqlite="{0} IN {1}"))
+        self.stored: Ordered[Point] = kind(job + column.name, nullable=column.null)
+        self.is_running = Q(among(job_id, running_ids))
 
-    def resolve(self, asked: Value | Range, context: Context) -> tuple[Condition, str | None]:
-        (live, reading), (stored, _) = self.live.resolve(asked, context), self.stored.resolve(asked, context)
-        # This part adds nothing to the meaning, but indexes can answer it.
-        indexed = Where(stored.q | self.is_running) if isinstance(stored, Where) else EVERYTHING
-        return all_of([indexed, live]), reading
+    def span(self, text: str, now: datetime) -> tuple[Point, Point]:
+        return self.stored.span(text, now)
+
+    def whole(self, text: str, now: datetime) -> Range:
+        return self.stored.whole(text, now)
+
+    def read(self, asked: Range, low: Point | None, high: Point | None, now: datetime) -> str | None:
+        return self.stored.read(asked, low, high, now)
+
+    def within(self, low: Point | None, high: Point | None, **ends: bool) -> Condition:
+        stored = self.stored.within(low, high, **ends)
+        assert isinstance(stored, Where)
+        # The first part adds nothing to the meaning, but indexes can answer it.
+        return all_of([Where(stored.q | self.is_running), super().within(low, high, **ends)])
 
     def suggestions(self, context: Context) -> Iterable[str]:
         return self.stored.suggestions(context)

@@ -1,35 +1,29 @@
 """A parsed search, and the ways to run it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import UTC, datetime, tzinfo
 from typing import Any, NamedTuple, Self
 from uuid import UUID
 
 from django.db.models import Q, QuerySet
-from django.utils import timezone
 
-from jobs.db.sql import run
-from jobs.models import Job
+from jobs.errors import InvalidInput
+from jobs.searching import facets, sorting, totals
 from jobs.searching.errors import as_bad_query
-from jobs.searching.estimates import Kept, Stored, is_counted
+from jobs.searching.facets import FACET_FIELDS, Facets
 from jobs.searching.fields import JOBS, WORK_ITEMS, Table
-from jobs.searching.finder import Finder, Row
+from jobs.searching.finder import Finder
 from jobs.searching.limit import time_limit
-from jobs.searching.order import Order
-from jobs.searching.statements import standing_alone
-from jobs.stats import counts
+from jobs.searching.order import Order, Row
+from jobs_lucene import editing
 from jobs_lucene.columns import Choice, Name
-from jobs_lucene.conditions import EVERYTHING, Condition, Packed, Where, all_of, any_of, conjuncts
-from jobs_lucene.editing import add_term
+from jobs_lucene.conditions import Condition, Where, all_of
+from jobs_lucene.errors import BadValue
 from jobs_lucene.fields import Context
-from jobs_lucene.filters import needs_text
+from jobs_lucene.ordered import Date
 from jobs_lucene.parsing import Parsed, parse
-
-# How many rows can be walked past in the time that it takes to gather one.
-WALKED_PER_GATHERED = 4
-# How many of the newest jobs are taken to hold a page of those that ran last, for each row of it.
-RECENT_PER_NEEDED = 10
+from jobs_lucene.values import Value
 
 
 class Page(NamedTuple):
@@ -60,6 +54,10 @@ class Query:
         """If a space was read as OR, the text that asks for all of the terms instead."""
         return self.parsed.all_anded
 
+    def did_you_mean(self) -> str | None:
+        """If the text names a handler or queue that no job has, the text with the nearest one instead."""
+        return editing.correct_names(self.text, self.table.fields, self.context)
+
     def require_unambiguous(self) -> None:
         """Raise BadQuery unless the text is clear enough to act on all of its matches."""
         with as_bad_query():
@@ -68,17 +66,28 @@ class Query:
     def narrow(self, queue: str | None = None, states: Iterable[str] | None = None) -> Self:
         queues, state = self.table.fields.named["queue"], self.table.fields.named["state"]
         assert isinstance(queues, Name) and isinstance(state, Choice)
-        parts = [self.condition]
-        if queue is not None:
-            parts.append(queues.among([queue], self.context))
-        if states is not None:
-            parts.append(
-                state.all.with_values(frozenset(meant for word in states for meant in state.words[word]))
-            )
-        return replace(self, condition=all_of(parts))
+        query = self if queue is None else self._and(queues.among([queue]))
+        return query if states is None else query._and(state.among(states))
+
+    def having(self, field: str, value: str | Value) -> Self:
+        """Narrow it as the term `field:"value"` would."""
+        asked = Value.exactly(value) if isinstance(value, str) else value
+        try:
+            return self._and(self.table.fields.named[field].resolve(asked, self.context)[0])
+        except BadValue as bad:
+            raise InvalidInput(f"{field}: {bad.problem}. {bad.advice}") from None
+
+    def during(self, field: str, start: datetime | None = None, end: datetime | None = None) -> Self:
+        """Narrow it as the term `field:[start TO end}` would."""
+        times = self.table.fields.named[field]
+        assert isinstance(times, Date)
+        return self._and(times.within(start, end, include_high=end is None))
 
     def filter(self, q: Q) -> Self:
-        return replace(self, condition=all_of([self.condition, Where(q)])) if q else self
+        return self._and(Where(q)) if q else self
+
+    def _and(self, condition: Condition) -> Self:
+        return replace(self, condition=all_of([self.condition, condition]))
 
     @property
     def q(self) -> Q:
@@ -86,12 +95,11 @@ class Query:
 
     def queryset(self) -> QuerySet[Any]:
         """Every match, in no order and under no time limit."""
-        return self.table.filters.model.objects.filter(self.q)
+        return self.table.filters.rows.filter(self.q)
 
     def count(self) -> int:
-        stored = counts.stored() if self.table is JOBS else None
         with time_limit():
-            return self._count(self.condition, stored)
+            return totals.count(self.table, self.condition)
 
     def page(
         self,
@@ -104,87 +112,69 @@ class Query:
         seconds: float | None = None,
     ) -> Page:
         order = Order.of(self.table, sort, descending)
-        after = order.after(cursor) if cursor else Q()
-        counts_help = self.table is JOBS and (total or any(map(is_counted, conjuncts(self.condition))))
-        stored = counts.stored() if counts_help else None
-        # One row more tells whether another page follows.
-        finder = Finder(self.table.filters, self.condition, order, after, offset, size + 1)
+        last, count = order.read_cursor(cursor) if cursor else None, None
         with time_limit(seconds):
-            rows = self._rows(finder, stored)
-            saw_all = len(rows) <= size and not cursor and (rows or not offset)
-            count = (
-                None if not total else offset + len(rows) if saw_all else self._count(self.condition, stored)
-            )
-        ids = [id if isinstance(id, UUID) else UUID(id) for _, id in rows[:size]]
-        return Page(
-            ids, count, order.cursor(ids[-1], rows[size - 1][0]) if ids and len(rows) > size else None
-        )
+            # One row more tells whether another page follows.
+            rows = self._rows(Finder(self.table, self.condition, order, size + 1, offset), last)
+            if total:
+                saw_all = len(rows) <= size and not cursor and (rows or not offset)
+                count = offset + len(rows) if saw_all else totals.count(self.table, self.condition)
+        following = order.cursor(rows[size - 1]) if len(rows) > size > 0 else None
+        return Page([row.id for row in rows[:size]], count, following)
 
-    def _rows(self, finder: Finder, stored: Stored | None) -> list[Row]:
-        if (head := self._head(finder)) and len(rows := head.sort_all()) == finder.size:
-            return rows
-        few = any(isinstance(part, Where) and part.few for part in conjuncts(self.condition))
-        if stored is not None and (kept := Kept(self.condition, stored)).asked:
-            if not kept.groups:
-                return []
-            finder.hint, finder.runs = kept.index_hint(), kept.runs(finder.order.name)
-            jobs = kept.groups.total()
-            to_walk = (finder.offset + finder.size) * stored.total() / jobs
-            few = few or kept.only_running or (len(finder.runs) != 1 and jobs * WALKED_PER_GATHERED < to_walk)
-            finder.runs_suffice = kept.asks_nothing_else and "handler" not in kept.asked
-        return finder.find(indexed=finder.order.name in self.table.indexed, few=few)
+    def matching_ids(self, size: int = 5_000) -> Iterator[list[UUID]]:
+        """The ids of all matches, oldest first, in lists that each take one search under the time limit.
 
-    def _head(self, finder: Finder) -> Finder | None:
-        """The same search among the few jobs that come first, if a partial or block index finds those."""
-        order = finder.order
-        if self.table is not JOBS:
-            return None
-        if self.condition == EVERYTHING and (first := order.first_jobs):
-            return replace(finder, hint=first, order=replace(order, may_be_unset=False))
-        if order.name in ("started", "finished") and order.descending:
-            depth = RECENT_PER_NEEDED * (finder.offset + finder.size)
-            if since := Job.objects.order_by("-updated").values_list("updated", flat=True)[depth : depth + 1]:
-                lately = parse_jobs(f"{order.name}:>={since[0].isoformat(timespec='microseconds')}")
-                return replace(finder, hint=lately.q)
-        return None
+        No transaction stays open in between. Rows created after the first search are left out.
+        """
+        with time_limit():
+            newest = self.table.filters.rows.order_by("-created").values_list("created", flat=True).first()
+        created, cursor = self.table.fields.named["created"], None
+        assert isinstance(created, Date)
+        existing = self._and(created.within(None, newest))
+        while newest:
+            ids, _, cursor = existing.page("created", descending=False, size=size, cursor=cursor)
+            if ids:
+                yield ids
+            if not cursor:
+                return
 
-    def _count(self, condition: Condition, stored: Stored | None) -> int:
-        matches = replace(self, condition=condition).queryset()
-        if stored is None:
-            return matches.count()
-        kept = Kept(condition, stored)
-        if (total := kept.total()) is not None:
-            return total
-        if needs_text(condition):
-            sql, params = standing_alone(Job, self.table.filters.count_texts(condition))
-            return run(f"SELECT {sql}", params)[0][0]
-        parts = conjuncts(condition)
-        excluded = [part for part in parts if isinstance(part, Packed) and part.negated]
-        if excluded and len(excluded) + len(kept.asked) == len(parts):
-            # An index finds the jobs that have a text, but not those that lack it.
-            counted = all_of(filter(is_counted, parts))
-            having = all_of([counted, any_of(~part for part in excluded)])
-            return max(0, self._count(counted, stored) - self._count(having, stored))
-        return matches.filter(kept.index_hint() if kept.asked else Q()).count()
+    def facets(self, fields: Iterable[str] = FACET_FIELDS, top: int = 10, over: str = "created") -> Facets:
+        """What the matching jobs have in common, and when they were created or updated."""
+        assert self.table is JOBS
+        return facets.of(self.condition, fields, top, over, self.context.now)
+
+    def _rows(self, finder: Finder, last: Row | None) -> list[Row]:
+        indexed = finder.order.name in self.table.indexed
+        if self.table is JOBS and not indexed:
+            return sorting.find(finder, last)
+        finder.scope = finder.order.after(last)
+        return finder.find() if indexed else finder.sort_all()
 
 
-def parse_jobs(text: str, now: datetime | None = None) -> Query:
-    """Raises BadQuery. Relative dates count from `now`."""
-    return _parse(JOBS, text, now)
+def parse_jobs(text: str, now: datetime | None = None, zone: tzinfo = UTC) -> Query:
+    """Raises BadQuery. Relative dates count from `now`, and dates with no offset are in `zone`."""
+    return _parse(JOBS, text, now, zone)
 
 
-def parse_work_items(text: str, now: datetime | None = None) -> Query:
-    return _parse(WORK_ITEMS, text, now)
+def parse_work_items(text: str, now: datetime | None = None, zone: tzinfo = UTC) -> Query:
+    return _parse(WORK_ITEMS, text, now, zone)
 
 
 def refine(text: str, field: str, value: str | None) -> str:
     """A search of jobs, narrowed to those whose field has this very value."""
     with as_bad_query():
-        return add_term(text, JOBS.fields, field, value)
+        return editing.add_term(text, JOBS.fields, field, value)
 
 
-def _parse(table: Table, text: str, now: datetime | None) -> Query:
-    context = Context(now or timezone.now())
+def refine_span(text: str, field: str, start: datetime, end: datetime, zone: tzinfo = UTC) -> str:
+    """A search of jobs, narrowed to the times from `start` until `end` in place of any that it had."""
+    with as_bad_query():
+        return editing.set_span(text, JOBS.fields, field, start, end, zone)
+
+
+def _parse(table: Table, text: str, now: datetime | None, zone: tzinfo) -> Query:
+    context = Context((now or datetime.now(UTC)).astimezone(zone))
     with as_bad_query():
         parsed = parse(text, table.fields, context)
     return Query(table, parsed, parsed.condition, context)

@@ -1,34 +1,31 @@
 """ORM filters as the SQL of subqueries, which a queryset can neither nest in FROM nor compile as quickly."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from django.db import connection
-from django.db.models import Model, Q
-from django.db.models.sql import Query
+from django.db.models import F, Manager, Q
 
-from jobs_lucene.sql import Joined
-
-
-class Statement(NamedTuple):
-    sql: str
-    params: tuple[Any, ...]
+from jobs_lucene.sql import Joined, Operand, Statement
 
 
-def select(model: type[Model], columns: Mapping[str, Any], where: Q) -> Statement:
-    query = model.objects.all().query
-    query.get_initial_alias()
+def select(
+    rows: "Manager[Any]", columns: Mapping[str, Operand], where: Q, source: Statement | None = None
+) -> Statement:
+    """It ends in a WHERE to which more can be added with AND. `source` is a subquery to read instead.
+
+    With no `columns` it gives all of them.
+    """
+    query = rows.all().query
+    table = query.get_initial_alias()
     compiler = query.get_compiler(connection=connection)
+    expressions: list[Any] = [F(column) if isinstance(column, str) else column for column in columns.values()]
     *selected, test = [
         Statement(*compiler.compile(expression.resolve_expression(query)))
-        for expression in (*columns.values(), Joined("AND", [where]))
+        for expression in (*expressions, Joined("AND", [where]))
     ]
-    tables, _ = compiler.get_from_clause()
+    (first, *joined), _ = compiler.get_from_clause()
+    tables = " ".join([f"({source.sql}) {table}" if source else first, *joined])
     named = ", ".join(f"{column.sql} AS {name}" for name, column in zip(columns, selected, strict=True))
-    params = tuple(param for part in (*selected, test) for param in part.params)
-    return Statement(f"SELECT {named} FROM {' '.join(tables)} WHERE {test.sql}", params)
-
-
-def standing_alone(model: type[Model], subquery: Any) -> Statement:
-    query = Query(model)
-    return Statement(*query.get_compiler(connection=connection).compile(subquery.resolve_expression(query)))
+    params = tuple(param for part in (*selected, source, test) if part for param in part.params)
+    return Statement(f"SELECT {named or '*'} FROM {tables} WHERE {test.sql}", params)

@@ -1,24 +1,28 @@
 """Fields whose text is in a column of the model itself."""
 
+import difflib
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import Any
 from uuid import UUID
 
 from django.db.models import Q
 
-from jobs_lucene.conditions import EVERYTHING, NOTHING, OTHERS, Condition, OneOf, Where
+from jobs_lucene.conditions import EVERYTHING, NOTHING, Condition, OneOf, Where, any_of
 from jobs_lucene.errors import BadValue, shown
-from jobs_lucene.fields import Context, Field, Range
-from jobs_lucene.patterns import ANY, ONE, Pattern, Value
-from jobs_lucene.sql import Like, text_order, uuid_text
+from jobs_lucene.fields import Context, Field
+from jobs_lucene.patterns import ANY, ONE, Pattern
+from jobs_lucene.sql import Operand, TextTest, indexed_equals, like, regex, text_order, uuid_text
+from jobs_lucene.text import fold
+from jobs_lucene.values import Value, as_value
 
 _UUID = re.compile(r"[0-9a-f]{8}(-?)[0-9a-f]{4}(?:\1[0-9a-f]{4}){2}\1[0-9a-f]{12}")
 _LOWEST, _HIGHEST = str(UUID(int=0)), str(UUID(int=2**128 - 1))
+_TELLING_DIGITS = 4
+_LONGEST_COMPARED = 255
 
 
-def _like(pattern: Pattern) -> Like:
-    return Like(pattern.like, f"^{pattern.regex(backtracks=True)}$")
+def _like(pattern: Pattern) -> TextTest:
+    return like(pattern.like, f"^{pattern.regex(backtracks=True)}$")
 
 
 class Text(Field):
@@ -27,13 +31,13 @@ class Text(Field):
     def __init__(self, column: str, help: str = "", *, anywhere: bool = False) -> None:
         super().__init__(help, sort=text_order(column))
         self.column = column
-        self.anywhere = anywhere
+        self.anywhere = self.pasted = anywhere
 
     def is_set(self) -> Condition:
         return Where(self._not_null() & ~Q((self.column, "")))
 
-    def match(self, value: Value) -> Condition:
-        pattern = value.pattern.anywhere() if self.anywhere else value.pattern
+    def fits(self, pattern: Pattern, value: Value) -> Condition:
+        pattern = pattern.anywhere() if self.anywhere else pattern
         return Where(self._not_null() & Q(_like(pattern).on(self.column)))
 
     def _not_null(self) -> Q:
@@ -43,10 +47,14 @@ class Text(Field):
 class Exact(Text):
     """A column that is compared as it is, letter case and all."""
 
-    def match(self, value: Value) -> Condition:
-        if not value.pattern.is_literal:
-            raise BadValue("This field takes no wildcards", "Put the whole value in quotes.")
-        return Where(self._not_null() & Q((self.column, value.text)))
+    def match(self, value: Value, context: Context) -> Condition:
+        return any_of(self.fits(pattern, value) for pattern in value.patterns(folded=False))
+
+    def fits(self, pattern: Pattern, value: Value) -> Condition:
+        if value.quoted or pattern.is_literal:
+            return Where(self._not_null() & Q(indexed_equals(self.column, pattern.text)))
+        test = regex(*(rf"^{pattern.regex(backtracks=way)}\Z" for way in (True, False)))
+        return Where(self._not_null() & Q(test.on(self.column)))
 
 
 class Id(Field):
@@ -59,8 +67,7 @@ class Id(Field):
     def is_set(self) -> Condition:
         return Where(Q((f"{self.column}__isnull", False))) if self.nullable else EVERYTHING
 
-    def match(self, value: Value) -> Condition:
-        pattern = value.pattern
+    def fits(self, pattern: Pattern, value: Value) -> Condition:
         if _UUID.fullmatch(pattern.text):
             return Where(Q((self.column, UUID(pattern.text))), few=True)
         if pattern.is_literal or not re.fullmatch(f"[0-9a-f{ANY}{ONE}-]+", pattern.text):
@@ -73,7 +80,9 @@ class Id(Field):
         low, high = map(UUID, ends)
         tests = [("isnull", False), ("gte", low), ("lte", high)]
         in_range = Q(*((f"{self.column}__{lookup}", operand) for lookup, operand in tests))
-        return Where(in_range & Q(_like(pattern).on(uuid_text(self.column))))
+        # An id's last digits are random, unlike its first.
+        few = len(re.split(f"[{ANY}{ONE}]", pattern.text)[-1]) >= _TELLING_DIGITS
+        return Where(in_range & Q(_like(pattern).on(uuid_text(self.column))), few=few)
 
 
 class Choice(Field):
@@ -88,23 +97,24 @@ class Choice(Field):
         to_q: Callable[[frozenset[str]], Q],
         help: str = "",
         *,
-        sort: Any,
+        sort: Operand,
     ) -> None:
         super().__init__(help, sort=text_order(sort), nullable=False)
-        self.words = words
-        possible = frozenset(value for values in words.values() for value in values)
-        self.all = OneOf(name, possible, possible, to_q)
+        self.name, self.words, self.to_q = name, words, to_q
+        self.possible = frozenset(value for values in words.values() for value in values)
 
-    def match(self, value: Value) -> Condition:
-        pattern = value.pattern
-        words = [word for word in self.words if pattern.matches(word)]
+    def match(self, value: Value, context: Context) -> Condition:
+        words = _matching(value, self.words)
         if not words:
             raise BadValue(
                 f"{shown(value.text)} is not a choice here", f"Use one of {', '.join(self.words)}."
             )
         # A wildcard is about the values themselves, unless it fits only their other names.
-        words = [word for word in words if word in self.all.possible] or words
-        return self.all.with_values(frozenset(value for word in words for value in self.words[word]))
+        return self.among([word for word in words if word in self.possible] or words)
+
+    def among(self, words: Iterable[str]) -> Condition:
+        values = frozenset(value for word in words for value in self.words[word])
+        return OneOf(self.name, values, self.to_q, self.possible).simplified()
 
     def suggestions(self, context: Context) -> Iterable[str]:
         return self.words
@@ -113,26 +123,38 @@ class Choice(Field):
 class Name(Field):
     """A column with so few values that `known` can list them, and the matching can be done here."""
 
-    def __init__(self, column: str, known: Callable[[Context], Iterable[str]], help: str = "") -> None:
+    def __init__(self, column: str, known: Callable[[], Collection[str]], help: str = "") -> None:
         super().__init__(help, sort=text_order(column), nullable=False)
         self.column = column
         self.known = known
 
-    def resolve(self, asked: Value | Range, context: Context) -> tuple[Condition, str | None]:
-        if isinstance(asked, Range) or asked.means_set or asked.means_unset:
-            return super().resolve(asked, context)
-        return self.among(filter(asked.pattern.matches, self.known(context)), context), None
+    def match(self, value: Value, context: Context) -> Condition:
+        # The name as typed is included, since a row may take it after the names were listed.
+        return self.among(_matching(value, [*context.once(self.known), value.text]))
 
-    def among(self, names: Iterable[str], context: Context) -> Condition:
-        known = frozenset(self.known(context))
+    def among(self, names: Iterable[str]) -> Condition:
+        return OneOf(self.column, frozenset(names), self._to_q).simplified()
 
-        def to_q(values: frozenset[str]) -> Q:
-            if OTHERS in values:
-                return ~Q((f"{self.column}__in", sorted(known - values)))
-            return Q((f"{self.column}__in", sorted(values)))
-
-        choice = OneOf(self.column, frozenset(), known | {OTHERS}, to_q)
-        return choice.with_values(known.intersection(names))
+    def nearest(self, value: Value, context: Context) -> str | None:
+        """For a value that fits no known name, the one that was most likely meant."""
+        known, [pattern, *_] = sorted(context.once(self.known)), value.patterns()
+        if not pattern.is_literal or value.means_unset or _matching(value, known):
+            return None
+        # A dotted name is often given by its end alone.
+        names = {fold(name).rpartition(".")[2]: name for name in known} | {fold(name): name for name in known}
+        typed = pattern.text[:_LONGEST_COMPARED]
+        close = difflib.get_close_matches(typed, names, n=1, cutoff=0.7)
+        close = close or difflib.get_close_matches(typed.rpartition(".")[2], names, n=1, cutoff=0.7)
+        close = close or sorted((name for name in names if typed in name), key=len)
+        return names[close[0]] if close else None
 
     def suggestions(self, context: Context) -> Iterable[str]:
-        return sorted(self.known(context))
+        return map(as_value, sorted(context.once(self.known)))
+
+    def _to_q(self, names: frozenset[str]) -> Q:
+        return Q((f"{self.column}__in", sorted(names)))
+
+
+def _matching(value: Value, names: Iterable[str]) -> list[str]:
+    patterns = value.patterns()
+    return [name for name in names if any(pattern.matches(name) for pattern in patterns)]

@@ -6,21 +6,13 @@ from dataclasses import dataclass
 from itertools import islice
 
 from jobs_lucene.fields import Field, Fields
-from jobs_lucene.patterns import quote, unescape
 from jobs_lucene.text import fold
-from jobs_lucene.tokens import FIELD, PHRASE
+from jobs_lucene.tokens import Place, last_place
+from jobs_lucene.values import unescape
 
 MOST = 12
 
-_PIECE = re.compile(
-    rf"""(?P<space>\s+) | (?P<open>\() | (?P<close>\))
-        | (?P<operator>(?:AND|OR|NOT)(?=[\s(]) | && | \|\| | [!+-])
-        | (?P<value>(?-x:{PHRASE.pattern}) | [\[{{][^\]}}]*[\]}}])
-        | (?P<partial>["“”„\[{{].* | (?:[^\s()\\]|\\.?)+)""",
-    re.VERBOSE | re.DOTALL,
-)
 _REST_OF_WORD = re.compile(r"""[^\s():"”]*[:"”]?""")
-_PLAIN = re.compile(r"\w[\w.-]*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,30 +25,15 @@ class Completion:
     caret: int
 
 
-@dataclass(frozen=True, slots=True)
-class _Place:
-    """The word at the caret: where it starts, whose value it is, and what must join it to the last term."""
-
-    start: int
-    name: str | None
-    joiner: str
-
-
-def as_value(text: str) -> str:
-    """`text` as a value in a query, in quotes only if it needs them."""
-    reserved = text.upper() in ("AND", "OR", "NOT", "TO", "NULL")
-    return text if _PLAIN.fullmatch(text) and not reserved else quote(text)
-
-
 def complete(
     text: str, caret: int, fields: Fields, values: Callable[[str, Field, str], Iterable[str]]
 ) -> list[Completion]:
-    """`values(name, field, typed)` gives query text for a field's values; those that fit are kept."""
-    place = _locate(text[:caret], fields)
+    """`values(name, field, typed)` gives query text for a field's values; those that fit are offered."""
+    place = last_place(text[:caret], fields)
     typed = fold(unescape(text[place.start : caret].lstrip('"“”„')))
-    field = fields.find(place.name) if place.name else None
-    if place.name and field:
-        offers = dict.fromkeys(values(place.name.lower(), field, typed), place.name.lower())
+    field = fields.find(place.field) if place.field else None
+    if place.field and field:
+        offers = dict.fromkeys(values(place.field.lower(), field, typed), place.field.lower())
     else:
         offers = {f"{name}:": field.help for name, field in fields.named.items()}
     fitting = [offer for offer in offers if typed in fold(offer)]
@@ -66,35 +43,13 @@ def complete(
     completions = []
     for offer in islice(fitting, MOST):
         space = " " if field and not after.startswith((" ", ")")) else ""
-        before = text[: place.start] + place.joiner + offer + space
+        before = text[: place.start] + _joiner(text, place) + offer + space
         completions.append(Completion(offer, offers[offer], before + after, len(before)))
     return completions
 
 
-def _locate(text: str, fields: Fields) -> _Place:
-    groups: list[str | None] = [None]
-    pending = None
-    after_term = False
-    position = 0
-    while position < len(text):
-        named = None if pending else FIELD.match(text, position)
-        if named and fields.find(named[1]):
-            pending, after_term, position = named[1], False, named.end()
-            continue
-        piece = _PIECE.match(text, position)
-        assert piece
-        if piece["partial"] and piece.end() == len(text):
-            break
-        position = piece.end()
-        if piece["open"]:
-            groups.append(pending or groups[-1])
-        elif piece["close"] and len(groups) > 1:
-            groups.pop()
-        if piece["operator"]:
-            after_term = False
-        elif not piece["space"]:
-            pending, after_term = None, not piece["open"]
+def _joiner(text: str, place: Place) -> str:
+    if not place.after_term:
+        return ""
     # The values in a field's group are most often alternatives.
-    joiner = ("OR " if groups[-1] else "AND ") if after_term else ""
-    space = " " if joiner and not text[position - 1].isspace() else ""
-    return _Place(position, pending or groups[-1], space + joiner)
+    return " " * (not text[place.start - 1].isspace()) + ("OR " if place.group else "AND ")

@@ -1,4 +1,4 @@
-"""Many folded values packed into one text column, so that one index serves them all.
+"""Many folded values in one text column, so that one index serves them all.
 
 An entry is a marker, a folded value and END. Markers are control characters, which folded text
 never holds, so no term can match a marker or run from one value into the next.

@@ -11,28 +11,28 @@ def shown(text: str) -> str:
 
 
 class BadValue(ValueError):
-    """A field's objection to a value. The parser adds where the value stands."""
+    """A value that a field refuses. The parser adds where it stands."""
 
-    def __init__(self, problem: str, mend: str) -> None:
-        super().__init__(problem, mend)
+    def __init__(self, problem: str, advice: str) -> None:
+        super().__init__(problem, advice)
         self.problem = problem
-        self.mend = mend
+        self.advice = advice
 
 
 class QueryError(ValueError):
     """A query that is refused. `position` is the index of `token` in `text`."""
 
-    def __init__(self, text: str, position: int, token: str, problem: str, mend: str) -> None:
-        super().__init__(text, position, token, problem, mend)
+    def __init__(self, text: str, position: int, token: str, problem: str, advice: str) -> None:
+        super().__init__(text, position, token, problem, advice)
         self.text = text
         self.position = position
         self.token = token
         self.problem = problem
-        self.mend = mend
+        self.advice = advice
 
     def __str__(self) -> str:
         where = f" (`{shown(self.token)}` at position {self.position + 1})" if self.token else ""
-        return f"{self.problem}{where}. {self.mend}"
+        return f"{self.problem}{where}. {self.advice}"
 
     @property
     def excerpt(self) -> str:

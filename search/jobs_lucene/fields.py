@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, TypeVar
 
-from jobs_lucene.conditions import EVERYTHING, Condition
+from jobs_lucene.conditions import EVERYTHING, Condition, any_of
 from jobs_lucene.errors import BadValue, shown
-from jobs_lucene.patterns import Value
+from jobs_lucene.patterns import Pattern
+from jobs_lucene.sql import Operand
+from jobs_lucene.values import Value
 
 T = TypeVar("T")
 
@@ -24,7 +26,7 @@ class Range:
 
 
 class Context:
-    """What all the terms of one query share: the time, and whatever was looked up for them."""
+    """What all the terms of one query share: the time, in the zone of its dates, and what was looked up."""
 
     def __init__(self, now: datetime) -> None:
         self.now = now
@@ -40,9 +42,10 @@ class Field:
     kind = "text"
     # Whether a leading minus belongs to the value, rather than negating it.
     signed = False
+    # Whether its values are often pasted, so that any backslash in one may be text.
+    pasted = False
 
-    def __init__(self, help: str = "", *, sort: Any = None, nullable: bool = True) -> None:
-        """`sort` is the ORM name or expression to order by."""
+    def __init__(self, help: str = "", *, sort: Operand = "pk", nullable: bool = True) -> None:
         self.help = help
         self.sort = sort
         self.nullable = nullable
@@ -50,8 +53,12 @@ class Field:
     def is_set(self) -> Condition:
         return EVERYTHING
 
-    def match(self, value: Value) -> Condition:
+    def fits(self, pattern: Pattern, value: Value) -> Condition:
+        """The condition for one of the patterns that a value may stand for."""
         raise NotImplementedError
+
+    def match(self, value: Value, context: Context) -> Condition:
+        return any_of(self.fits(pattern, value) for pattern in value.patterns(pasted=self.pasted))
 
     def resolve(self, asked: Value | Range, context: Context) -> tuple[Condition, str | None]:
         """The condition, and how the value was read if that is not how it was typed."""
@@ -61,7 +68,7 @@ class Field:
             )
         if asked.means_set:
             return self.is_set(), None
-        return ~self.is_set() if asked.means_unset else self.match(asked), None
+        return ~self.is_set() if asked.means_unset else self.match(asked, context), None
 
     def at(self, path: str) -> "Field | None":
         """The field that is written `name.path`."""

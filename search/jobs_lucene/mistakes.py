@@ -2,10 +2,16 @@
 
 import re
 
+from jobs_lucene import punctuation
 from jobs_lucene.errors import BadValue, shown
 
 _OPERATORS = ("AND", "OR", "NOT", "TO")
 _MODIFIER = re.compile(r"(?:[^\\~^]|\\.)*+([~^])", re.DOTALL)
+_NOT_QUOTES = "'`＂＇" + punctuation.SINGLE_QUOTES + punctuation.DOUBLE_QUOTES
+# What would be an operator, a bracket or a wildcard in its plain form.
+_LOOKS_LIKE_SYNTAX = re.compile(rf"^[{punctuation.DASHES}－＋！＜＞＝＆｜（［｛]|(?<!\\)＊")
+# `state：failed`
+WIDE_COLON = re.compile(r"([^\W\d][\w.]*+)：")
 REGEX = re.compile(r"/(?:[^/\\]|\\.)++/(?![^\s)])")
 # `state=failed`, `attempts > 3`
 COMPARISON = re.compile(
@@ -41,12 +47,28 @@ def check_word(word: str) -> None:
         raise BadValue(
             f"A lone {word[0]} is not an operator", f"Write {operator}, or put the text in quotes."
         )
-    if word[0] in "'‘’`":
+    if word[0] in _NOT_QUOTES:
         raise BadValue(f"{word[0]} does not quote", 'Use double quotes: "like this".')
+    if found := _LOOKS_LIKE_SYNTAX.search(word):
+        raise look_alike(found[0][-1])
     if word[0] == "=":
         raise BadValue("= is not an operator", "Write field:value, or put the text in quotes.")
     if modifier := _MODIFIER.match(word):
         raise _modifier(modifier[1])
+
+
+def unclosed_quote(text: str) -> BadValue:
+    if '\\"' in text:
+        advice = 'Add a closing ". A backslash just before one makes it text: leave that backslash out.'
+        return BadValue("This quote is never closed", advice)
+    return BadValue("This quote is never closed", 'Add a closing ", or write \\" for the character.')
+
+
+def look_alike(character: str) -> BadValue:
+    plain = punctuation.plain(character)
+    return BadValue(
+        f"{punctuation.named(character)} is not {plain}", f"Write {plain}, or put the text in quotes."
+    )
 
 
 def joined(character: str) -> BadValue:

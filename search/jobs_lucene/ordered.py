@@ -1,38 +1,48 @@
-"""Fields that take ranges: numbers and dates."""
+"""Fields that take ranges: numbers, lengths of time and dates."""
 
 import re
 from collections.abc import Iterable, Mapping
 from datetime import datetime
-from typing import Any
+from fractions import Fraction
+from typing import Any, Generic, TypeVar
 
 from django.db.models import Q
-from django.db.models.lookups import GreaterThan, GreaterThanOrEqual, IsNull, LessThan, LessThanOrEqual
+from django.db.models.lookups import (
+    GreaterThan,
+    GreaterThanOrEqual,
+    IsNull,
+    LessThan,
+    LessThanOrEqual,
+    Lookup,
+)
 
-from jobs_lucene import dates
+from jobs_lucene import dates, punctuation
 from jobs_lucene.conditions import EVERYTHING, Condition, Where
 from jobs_lucene.errors import BadValue, shown
 from jobs_lucene.fields import Context, Field, Range
-from jobs_lucene.patterns import Value
+from jobs_lucene.sql import Operand
+from jobs_lucene.values import Value
+
+Point = TypeVar("Point", int, datetime)
 
 
-class Ordered(Field):
+class Ordered(Field, Generic[Point]):
     """Each value stands for a span, such as a whole day, which a range takes in or leaves out whole."""
 
     signed = True
 
-    def __init__(self, column: Any, help: str = "", *, nullable: bool = False) -> None:
-        """`column` is an ORM name or expression."""
+    def __init__(self, column: Operand, help: str = "", *, nullable: bool = False) -> None:
         super().__init__(help, sort=column, nullable=nullable)
         self.column = column
 
-    def span(self, text: str, now: datetime) -> tuple[Any, Any]:
+    def span(self, text: str, now: datetime) -> tuple[Point, Point]:
         raise NotImplementedError
 
     def whole(self, text: str, now: datetime) -> Range:
         """The range that a lone value stands for."""
         return Range(text, text)
 
-    def read(self, asked: Range, low: Any, high: Any) -> str | None:
+    def read(self, asked: Range, low: Point | None, high: Point | None, now: datetime) -> str | None:
         return None
 
     def is_set(self) -> Condition:
@@ -43,39 +53,43 @@ class Ordered(Field):
         if isinstance(asked, Value):
             if asked.means_set or asked.means_unset:
                 return super().resolve(asked, context)
-            asked = self.whole(asked.text, now)
-        lows, highs = (None if end is None else self.span(end, now) for end in (asked.low, asked.high))
+            asked = self.whole(punctuation.plain(asked.text), now)
+        ends = asked.low, asked.high
+        lows, highs = (None if end is None else self.span(punctuation.plain(end), now) for end in ends)
         if lows and highs and lows[0] > highs[1]:
             raise BadValue(
                 "The range runs backwards",
                 f"Put the smaller or earlier end first: [{shown(f'{asked.high} TO {asked.low}')}].",
             )
-        low = lows and lows[0 if asked.include_low else 1]
-        high = highs and highs[1 if asked.include_high else 0]
+        low = lows[0 if asked.include_low else 1] if lows else None
+        high = highs[1 if asked.include_high else 0] if highs else None
         if low is None and high is None:
             return self.is_set(), None
-        return self.within(asked, low, high), self.read(asked, low, high)
+        condition = self.within(low, high, include_low=asked.include_low, include_high=asked.include_high)
+        return condition, self.read(asked, low, high, now)
 
-    def within(self, asked: Range, low: Any, high: Any) -> Condition:
+    def within(
+        self, low: Point | None, high: Point | None, *, include_low: bool = True, include_high: bool = True
+    ) -> Condition:
         tests = [self._test(IsNull, False)] if self.nullable else []
         if low is not None:
-            tests.append(self._test(GreaterThanOrEqual if asked.include_low else GreaterThan, low))
+            tests.append(self._test(GreaterThanOrEqual if include_low else GreaterThan, low))
         if high is not None:
-            tests.append(self._test(LessThanOrEqual if asked.include_high else LessThan, high))
+            tests.append(self._test(LessThanOrEqual if include_high else LessThan, high))
         return Where(Q(*tests), column=self.column if isinstance(self.column, str) else None)
 
-    def _test(self, lookup: Any, value: Any) -> Q:
+    def _test(self, lookup: "type[Lookup[Any]]", value: Point | bool) -> Q:
         if isinstance(self.column, str):
             return Q((f"{self.column}__{lookup.lookup_name}", value))
         return Q(lookup(self.column, value))
 
 
-class Number(Ordered):
+class Number(Ordered[int]):
     kind = "number"
 
     def __init__(
         self,
-        column: Any,
+        column: Operand,
         help: str = "",
         *,
         nullable: bool = False,
@@ -100,7 +114,31 @@ class Number(Ordered):
         return self.words or ("0", ">0")
 
 
-class Date(Ordered):
+class Duration(Ordered[int]):
+    """A length of time, which the column gives in milliseconds."""
+
+    kind = "number"
+    UNITS = {"ms": 1, "s": 1_000, "mi": 60_000, "min": 60_000, "h": 3_600_000, "d": 86_400_000}
+
+    def span(self, text: str, now: datetime) -> tuple[int, int]:
+        found = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]{1,9})?) ?([a-z]+)|0", text.lower())
+        if not found or (found[2] and found[2] not in self.UNITS):
+            raise BadValue(
+                f"Cannot read {shown(text)} as a length of time",
+                "Write a number and one of the units ms, s, mi, h and d, as in >=1.5s or [200ms TO 5mi].",
+            )
+        length = int(Fraction(found[1]) * self.UNITS[found[2]]) if found[2] else 0
+        return length, length
+
+    def whole(self, text: str, now: datetime) -> Range:
+        self.span(text, now)
+        raise BadValue("Hardly anything takes exactly that long", f"Write a comparison: >={shown(text)}.")
+
+    def suggestions(self, context: Context) -> Iterable[str]:
+        return ">1s", ">10s", ">1mi", ">1h", "<100ms"
+
+
+class Date(Ordered[datetime]):
     kind = "date"
 
     def span(self, text: str, now: datetime) -> tuple[datetime, datetime]:
@@ -118,8 +156,11 @@ class Date(Ordered):
             f"Write a range: [{shown(ends)}].",
         )
 
-    def read(self, asked: Range, low: datetime | None, high: datetime | None) -> str:
-        first, last = (end.isoformat()[:19] + "Z" if end else "*" for end in (low, high))
+    def read(self, asked: Range, low: datetime | None, high: datetime | None, now: datetime) -> str:
+        first, last = (
+            dates.write(end, now.tzinfo) + dates.months_in_words(typed) if end and typed else "*"
+            for end, typed in ((low, asked.low), (high, asked.high))
+        )
         return f"{'[' if asked.include_low else '{'}{first} TO {last}{']' if asked.include_high else '}'}"
 
     def suggestions(self, context: Context) -> Iterable[str]:

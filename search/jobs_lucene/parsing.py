@@ -35,14 +35,14 @@ class Parsed:
         as_read = shown(syntax.write(read.root))
         if read.space_as_or is not None:
             problem = "A space between terms does not mean AND"
-            mend = f"Write {shown(self.all_anded or '')} to match all of them, or else {as_read}."
-            raise self._error_at(read.space_as_or, problem, mend)
+            advice = f"Write {shown(self.all_anded or '')} to match all of them, or else {as_read}."
+            raise self._error_at(read.space_as_or, problem, advice)
         if read.mixed is not None:
             problem = "AND and OR are mixed without parentheses"
             raise self._error_at(read.mixed, problem, f"Add them; as it stands it means {as_read}.")
 
-    def _error_at(self, position: int, problem: str, mend: str) -> QueryError:
-        return QueryError(self.text, position, self.text[position:].split(maxsplit=1)[0], problem, mend)
+    def _error_at(self, position: int, problem: str, advice: str) -> QueryError:
+        return QueryError(self.text, position, self.text[position:].split(maxsplit=1)[0], problem, advice)
 
 
 def parse(text: str, fields: Fields, context: Context) -> Parsed:
@@ -59,7 +59,7 @@ def parse(text: str, fields: Fields, context: Context) -> Parsed:
                     condition, readings[node.position] = _resolve(node, fields, context)
                 except BadValue as bad:
                     token = text[node.position : node.end]
-                    raise QueryError(text, node.position, token, bad.problem, bad.mend) from None
+                    raise QueryError(text, node.position, token, bad.problem, bad.advice) from None
                 return condition
             case Negation():
                 return ~resolve(node.part)
@@ -77,7 +77,7 @@ def _resolve(term: Term, fields: Fields, context: Context) -> tuple[Condition, s
             return EVERYTHING, "*"
         if not term.asked.text:
             raise BadValue("There is nothing between these quotes", "Put text there, or remove them.")
-        return fields.default.match(term.asked), term.source
+        return fields.default.match(term.asked, context), term.source
     name = term.field or fields.range_on
     field = fields.find(name)
     assert field, "the tokenizer admits only known fields"

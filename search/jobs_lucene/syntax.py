@@ -14,8 +14,8 @@ from luqum import tree
 from jobs_lucene import grammar
 from jobs_lucene.errors import QueryError
 from jobs_lucene.fields import Fields, Range
-from jobs_lucene.patterns import Value, quote
 from jobs_lucene.tokens import PHRASE, tokenize
+from jobs_lucene.values import Value
 
 AND, OR, SPACE = "AND", "OR", " "
 _JOINERS = {tree.AndOperation: AND, tree.OrOperation: OR, tree.UnknownOperation: SPACE}
@@ -154,9 +154,9 @@ class _Reader:
                 above = Range(_end(item.a), None, include_low=item.include)
                 below = Range(None, _end(item.a), include_high=item.include)
                 asked = above if isinstance(item, tree.From) else below
-                source = f"{item.op}{'=' * item.include}{_source(item.a)}"
+                source = f"{item.op}{'=' * item.include}{_value(item.a).source}"
                 return Term(field, asked, source, item.pos, item.a.pos + item.a.size)
-        return Term(field, _value(item), _source(item), item.pos, item.pos + item.size)
+        return Term(field, _value(item), _value(item).source, item.pos, item.pos + item.size)
 
 
 def _in_order(item: tree.Item) -> list[tuple[str | None, tree.Item]]:
@@ -179,12 +179,7 @@ def _is_negated(item: tree.Item) -> bool:
 
 
 def _value(word: tree.Word) -> Value:
-    return Value(word.value, quoted=bool(PHRASE.fullmatch(word.value)))
-
-
-def _source(word: tree.Word) -> str:
-    value = _value(word)
-    return quote(value.text) if value.quoted else value.source
+    return Value(word.value[1:-1], quoted=True) if PHRASE.fullmatch(word.value) else Value(word.value)
 
 
 def _end(word: tree.Word) -> str | None:

@@ -1,7 +1,7 @@
 """Splits a query into the tokens of luqum's grammar.
 
 luqum's own lexer takes `!null` and `&&` for words, `-1h` for a negation and a URL for a regular
-expression, all without complaint.
+expression, all without complaint. Completion uses this one too, on text that is not finished.
 """
 
 import re
@@ -17,10 +17,11 @@ _SPACE = re.compile(r"[\s\ufeff\u200b]*")
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _OPERATOR = re.compile(r"""(?:AND|OR|NOT)(?![^\s()\[{"“„])|&&|\|\||!(?!=)""")
 _KINDS = {"AND": "AND_OP", "&&": "AND_OP", "OR": "OR_OP", "||": "OR_OP", "NOT": "NOT", "!": "NOT"}
-FIELD = re.compile(r"""([^\W\d][\w-]*+(?:\.(?:[^\s:()\[\]{}"“”\\]|\\.)*+)?)\s*:""")
+_FIELD = re.compile(r"""([^\W\d][\w-]*+(?:\.(?:[^\s:()\[\]{}"“”\\]|\\.)*+)?)\s*:""")
 # Between straight quotes a curly one is text; failing that, any kind closes any kind.
 PHRASE = re.compile(r""""(?:[^"\\]|\\.)*+"|["“”„](?:[^"“”\\]|\\.)*+["“”]""", re.DOTALL)
 _WORD = re.compile(r"""(?:(?!&&|\|\|)[^\s()\[\]{}"“”„\\]|\\.)++""", re.DOTALL)
+_UNFINISHED = re.compile(rf"""["“”„\[{{].*|{_WORD.pattern}|.""", re.DOTALL)
 _RANGE = re.compile(r"[\[{]([^\[\]{}]*+)[\]}]")
 _NOT_EQUAL = re.compile(r"(!=|<>)\s*([^\s()]*)")
 _SIGNED_NUMBER = re.compile(r"[+-][0-9]")
@@ -34,6 +35,21 @@ class Token:
     kind: str
     text: str
     position: int
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Where a word starts, whose value it is, whose group it is in, and whether it follows a whole term."""
+
+    start: int
+    field: str | None
+    group: str | None
+    after_term: bool
+
+
+def last_place(text: str, fields: Fields) -> Place:
+    """The place of the word that `text` ends in, or else of one that would come next."""
+    return _Scanner(text, fields).last_place()
 
 
 def tokenize(text: str, fields: Fields) -> list[Token]:
@@ -54,10 +70,10 @@ class _Scanner:
         self.fields = fields
         self.position = 0
         self.tokens: list[Token] = []
-        # Each open parenthesis, and the field that it is a group of.
-        self.groups: list[tuple[Token, Field | None]] = []
-        # The field whose value comes next.
-        self.pending: tuple[Token, Field] | None = None
+        # Each open parenthesis, and the name of the field that it is a group of.
+        self.groups: list[tuple[Token, str | None]] = []
+        # The name of the field whose value comes next.
+        self.pending: Token | None = None
         self.terms = self.prefixes = 0
 
     def scan(self) -> list[Token]:
@@ -75,9 +91,40 @@ class _Scanner:
             )
         return self.tokens
 
+    def last_place(self) -> Place:
+        while self._skip_space():
+            place = self._place()
+            try:
+                self._next()
+                # OR may be the start of ORGANIZATION_ID.
+                unfinished = self.tokens[-1].kind == "TERM" or self.tokens[-1].text.isalpha()
+            except (BadValue, QueryError):
+                # Whatever is refused counts as one term. An open quote or range runs to the end.
+                self.position = place.start
+                refused = self._see(PHRASE) or self._see(_RANGE) or self._see(_UNFINISHED)
+                assert refused
+                unfinished = refused[0] not in ("+", "-")
+                self._emit("TERM" if unfinished else "MINUS", refused[0])
+                self.pending = None
+            if unfinished and self.position == len(self.text):
+                return place
+        return self._place()
+
     @property
     def field(self) -> Field | None:
-        return self.pending[1] if self.pending else self.groups[-1][1] if self.groups else None
+        return self.fields.find(self._name) if self._name else None
+
+    @property
+    def _name(self) -> str | None:
+        return self.pending.text if self.pending else self._group
+
+    @property
+    def _group(self) -> str | None:
+        return self.groups[-1][1] if self.groups else None
+
+    def _place(self) -> Place:
+        after_term = bool(self.tokens) and self.tokens[-1].kind in ("TERM", "PHRASE", "RBRACKET", "RPAREN")
+        return Place(self.position, self._name, self._group, after_term)
 
     def _next(self) -> None:
         character = self.text[self.position]
@@ -88,7 +135,7 @@ class _Scanner:
         elif character in "[{":
             self._range()
         elif sign := self._see(_NOT_EQUAL):
-            name = self.pending[0].text if self.pending else "field"
+            name = self.pending.text if self.pending else "field"
             raise mistakes.comparison(name, sign[1], sign[2])
         elif character in "<>":
             self._comparison(character)
@@ -107,7 +154,7 @@ class _Scanner:
 
     def _parenthesis(self, character: str) -> None:
         if character == "(":
-            self.groups.append((self._emit("LPAREN", "("), self.field))
+            self.groups.append((self._emit("LPAREN", "("), self._name))
             self._require_depth(len(self.groups))
             self.pending, self.prefixes = None, 0
             return
@@ -123,7 +170,7 @@ class _Scanner:
         if signed and self._see(_SIGNED_NUMBER):
             return True
         if self.pending and self.text[self.position] == "-":
-            name = shown(self.pending[0].text)
+            name = shown(self.pending.text)
             raise BadValue(
                 "A minus cannot follow a field", f"Write NOT {name}:value, or put the value in quotes."
             )
@@ -136,18 +183,17 @@ class _Scanner:
 
     def _field_name(self) -> bool:
         """Take `name:` if it starts here, rather than a value that holds a colon."""
-        found = self._see(FIELD)
+        found = self._see(_FIELD)
         if not found or (self.pending and not self.text[self.position - 1].isspace()):
             return False
-        field = self.fields.find(found[1])
-        if field is None:
+        if self.fields.find(found[1]) is None:
             if self.field or self.text.startswith("//", found.end()):
                 return False
             if found[1].lower() == "_exists_":
                 raise BadValue("_exists_ is not supported", "Write field:* to find where a field is set.")
             raise self._error(self.position, found[1], self.fields.unknown(found[1]))
         self._require_no_pending()
-        self.pending = self._emit("TERM", found[1]), field
+        self.pending = self._emit("TERM", found[1])
         self.position = found.end() - 1
         self._emit("COLUMN", ":")
         return True
@@ -187,7 +233,7 @@ class _Scanner:
                 quoted = '"' + (token.text + more[0]).replace('"', "") + '"'
                 raise BadValue("A space ends a date", f"Put all of it in quotes: {shown(quoted)}.")
         elif self.text[self.position] in '"“”„':
-            raise BadValue("This quote is never closed", 'Add a closing ", or write \\" for the character.')
+            raise mistakes.unclosed_quote(self.text[self.position :])
         else:
             character = self.text[self.position]
             raise BadValue(
@@ -201,6 +247,8 @@ class _Scanner:
         found = None if self.field else self._see(mistakes.COMPARISON)
         if found and (not found["space"] or self.fields.find(found["name"])):
             raise mistakes.comparison(found["name"], found["sign"], found["value"])
+        if not self.pending and (found := self._see(mistakes.WIDE_COLON)) and self.fields.find(found[1]):
+            raise mistakes.look_alike("：")
         if not self.field and word.startswith((":", "*:")) and word != "*:*":
             raise BadValue("A colon needs a field before it", "Write field:value, or put the text in quotes.")
         mistakes.check_word(word)
@@ -220,7 +268,7 @@ class _Scanner:
 
     def _require_no_pending(self) -> None:
         if self.pending:
-            name = self.pending[0]
+            name = self.pending
             problem = BadValue(f"{shown(name.text)} has no value", "Add one after the colon, or * for any.")
             raise self._error(name.position, f"{name.text}:", problem)
 
@@ -243,4 +291,4 @@ class _Scanner:
         return self.tokens[-1]
 
     def _error(self, position: int, token: str, bad: BadValue) -> QueryError:
-        return QueryError(self.text, position, token, bad.problem, bad.mend)
+        return QueryError(self.text, position, token, bad.problem, bad.advice)

@@ -52,13 +52,13 @@ def test_a_work_item_query_finds_exactly_its_items(db, history, case):
 
 
 @pytest.mark.parametrize("case", queries("error_mentions"))
-def test_a_bad_query_is_refused_with_its_place_and_mend(db, case):
+def test_a_bad_query_is_refused_with_its_place_and_advice(db, case):
     with pytest.raises(searching.BadQuery) as refusal:
         searching.parse_jobs(case["query"], NOW)
     error = refusal.value
     assert case["error_mentions"] in str(error)
     assert error.token and case["query"][error.position :].startswith(error.token)
-    assert error.mend
+    assert error.advice
 
 
 @pytest.mark.parametrize("case", cases("dates.jsonl"), ids=lambda case: case["expression"])

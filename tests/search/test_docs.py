@@ -39,11 +39,12 @@ def test_queries_are_read_as_the_page_says():
         assert searching.parse_jobs(text, NOW).reading == reading
 
 
-def test_the_refused_queries_are_refused_and_their_mends_are_not():
-    for [refused], [mended] in rows("Refused | Write instead"):
+def test_the_refused_queries_are_refused_and_their_corrections_are_not():
+    for [refused], corrections in rows("Refused | Write instead"):
         with pytest.raises(searching.BadQuery):
             searching.parse_jobs(refused, NOW)
-        searching.parse_jobs(mended, NOW).require_unambiguous()
+        for corrected in corrections:
+            searching.parse_jobs(corrected, NOW).require_unambiguous()
 
 
 def test_every_field_is_listed():

@@ -7,7 +7,7 @@ from uuid import UUID
 import pytest
 from django.db import connection
 
-from jobs.searching import finder, parse_jobs, parse_work_items
+from jobs.searching import finder, parse_jobs, parse_work_items, text_finder
 from tests.search.rows import NOW, store
 
 pytestmark = pytest.mark.django_db
@@ -17,9 +17,9 @@ pytestmark = pytest.mark.django_db
 @pytest.mark.parametrize("budget", [8, 10_000])
 def test_old_jobs_that_changed_lately_come_first_among_matches_of_a_word(monkeypatch, budget, sample):
     monkeypatch.setattr(finder, "MODEST", budget)
-    monkeypatch.setattr(finder, "TEXT_SAMPLE", sample)
-    monkeypatch.setattr(finder, "TEXT_WALK", budget)
-    monkeypatch.setattr(finder, "RARE_TEXT", 4)
+    monkeypatch.setattr(text_finder, "SAMPLE", sample)
+    monkeypatch.setattr(text_finder, "WALK", budget)
+    monkeypatch.setattr(text_finder, "RARE", 4)
     chance = random.Random(0)
     jobs = [
         {
@@ -79,6 +79,11 @@ def test_the_jobs_that_ran_last_come_first_whenever_they_changed(sort, column):
         (parse_jobs, "priority:high", "jobs_job_priority"),
         (parse_jobs, "attempts:>2", "jobs_job_retried"),
         (parse_jobs, "finished:yesterday", "jobs_job_run_times"),
+        (parse_jobs, "duration:>1s", "jobs_job_slow"),
+        (parse_jobs, "concurrency_key:7", "jobs_job_concurrency_key"),
+        (parse_jobs, "unique_key:7", "jobs_job_any_unique_key"),
+        (parse_jobs, "error_kind:x", "jobs_job_error_kind"),
+        (parse_jobs, "rq_job_id:x", "jobs_job_in_rq"),
         (parse_work_items, "provider_task_id:task-7", "jobs_item_provider_trigrams"),
         (parse_work_items, "state:failed", "jobs_item_unusual"),
     ],
@@ -87,4 +92,7 @@ def test_an_index_serves_the_query(parse, text, index):
     with connection.cursor() as cursor:
         cursor.execute("SET LOCAL enable_seqscan = off; SET LOCAL enable_indexscan = off")
         cursor.execute("SET LOCAL enable_nestloop = off")
+        # In an empty table, reading all of another partial index would look as cheap.
+        for other in ("jobs_item_by_updated", "jobs_item_of_job", "jobs_job_error"):
+            cursor.execute(f"DROP INDEX {other}")
     assert index in parse(text).queryset().explain()

@@ -36,6 +36,13 @@ from tests.search.rows import NOW, names, store
         ('created:"2025-03-01 10:05"', "created:[2025-03-01T10:05:00Z TO 2025-03-01T10:05:59Z]"),
         ("[2025-03-01 10:00 +02:00 TO *]", "created:[2025-03-01T08:00:00Z TO *]"),
         ("created:<=2025-03-01T10:00+01h", "created:[* TO 2025-03-01T11:00:00Z]"),
+        (
+            "[-3m TO +1m]",
+            "created:[2024-12-19T15:30:00Z (3 months back) TO 2025-04-19T15:30:00Z (1 month ahead)]",
+        ),
+        ("[now-15mi TO now]", "created:[2025-03-19T15:15:00Z TO 2025-03-19T15:30:00Z]"),
+        (">=now-2M", "created:[2025-01-19T15:30:00Z (2 months back) TO *]"),
+        ("[–1h TO now]", "created:[2025-03-19T14:30:00Z TO 2025-03-19T15:30:00Z]"),
         ("[eom-1m+1m noon TO eom+1m noon]", "created:[2025-03-31T12:00:00Z TO 2025-04-30T12:00:00Z]"),
     ],
 )
@@ -44,7 +51,7 @@ def test_a_query_says_how_it_was_read(text, reading):
 
 
 @pytest.mark.parametrize(
-    ("text", "token", "mend"),
+    ("text", "token", "advice"),
     [
         ("cat AND lable:x", "lable", "Did you mean label?"),
         ("label.x:y", "label.x", "Did you mean label?"),
@@ -86,15 +93,30 @@ def test_a_query_says_how_it_was_read(text, reading):
         ("created:>tomorrow noon", ">tomorrow", '"tomorrow noon"'),
         ("created:2025-03-01 10:00", "2025-03-01", '"2025-03-01 10:00"'),
         ('created:>"today at 25:00"', '>"today at 25:00"', "real day and time"),
-        ("error_kind:Time*", "Time*", "quotes"),
+        ("duration:>5m", ">5m", "ms, s, mi"),
+        ("duration:5s", "5s", ">=5s"),
+        (
+            "created:[now-15m TO now]",
+            "[now-15m TO now]",
+            "now-15mi for minutes, or -15m without now for months",
+        ),
+        ("created:>NOW-1h+30m", ">NOW-1h+30m", "now+30mi"),
+        ("created:now-5m", "now-5m", "now-5mi"),
+        ("created:2025-03-01T10:00 JST", "2025-03-01T10:00", '"2025-03-01T10:00 JST"'),
+        ('error:"C:\\new\\"', '"', "leave that backslash out"),
+        ("cat –queue:mail", "–queue:mail", "Write -"),
+        ("state：failed", "state：failed", "Write :"),
+        ("（cat OR dog）", "（cat", "Write ("),
+        ("label:«tiger cub»", "«tiger", "double quotes"),
+        ("label:tig＊", "tig＊", "Write *"),
     ],
 )
-def test_a_refusal_names_the_token_and_the_mend(text, token, mend):
+def test_a_refusal_names_the_token_and_what_to_write(text, token, advice):
     with pytest.raises(BadQuery) as refusal:
         parse_jobs(text, NOW)
     error = refusal.value
     assert (error.token, error.position) == (token, text.index(token))
-    assert mend in error.mend
+    assert advice in error.advice
     assert f"at position {error.position + 1}" in str(error)
     assert error.excerpt == f"{text}\n{' ' * error.position}{'^' * len(token)}"
 
@@ -162,7 +184,8 @@ def test_refining_by_any_text_finds_exactly_the_jobs_that_have_it(db):
 
 
 PIECES = [
-    *"""( ) [ ] { } " “ ” \\ : * ? + - ! ~ ^ / < > = & | ' , . AND OR NOT TO && || null cat é İ 5 -5 -1h now
+    *"""( ) [ ] { } " “ ” \\ : * ? + - ! ~ ^ — ’ ： ＊ / < > = & | ' , . AND OR NOT TO && || null
+    cat é İ 5 -5 -1h now
     eom at 09:30 2025-02-28 T10:00 +01:00 Z 9999-12-31 0001-01-01 +9999y today label: created: priority:
     state: tags: query.a: job_id: queue: failed""".split(),  # noqa: SIM905
     *[" "] * 25,
@@ -220,5 +243,7 @@ def test_threads_do_not_see_each_others_queries():
 
 @pytest.mark.once
 def test_loading_the_parser_prints_nothing():
-    loaded = subprocess.run([sys.executable, "-c", "import search.parsing"], capture_output=True, text=True)
+    loaded = subprocess.run(
+        [sys.executable, "-c", "import jobs_lucene.parsing"], capture_output=True, text=True
+    )
     assert (loaded.returncode, loaded.stdout, loaded.stderr) == (0, "", "")

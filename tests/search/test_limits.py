@@ -72,12 +72,12 @@ def test_many_wildcards_do_not_take_for_ever():
     assert parse_jobs("label:{0} OR {0} OR handler:{0}".format("a*" * 40 + "b")).page().ids == []
 
 
-@pytest.mark.parametrize("run", ["page", "count"])
+@pytest.mark.parametrize("run", ["page", "count", "facets", "matching_ids"])
 def test_a_slow_search_is_stopped_and_leaves_the_connection_as_it_was(monkeypatch, run):
     ids = store({})
     with monkeypatch.context() as patch, pytest.raises(SearchTimeout, match="stopped after"):
         patch.setattr(limit, "SECONDS", 0.05)
-        getattr(parse_jobs("").filter(Q(RawSQL(ENDLESS, [], BooleanField()))), run)()
+        list(getattr(parse_jobs("").filter(Q(RawSQL(ENDLESS, [], BooleanField()))), run)())
     assert parse_jobs("").page().ids == ids
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:

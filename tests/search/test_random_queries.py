@@ -3,13 +3,16 @@
 import random
 import re
 from datetime import timedelta
+from itertools import chain, product
 from uuid import UUID
 
 import pytest
 from django.db import transaction
 
 from jobs import searching
-from jobs.searching import finder, query
+from jobs.searching import finder, sort_parts, sorting, text_finder
+from jobs.searching.fields import JOBS
+from jobs.searching.order import Order
 from tests.search.rows import NOW, store, store_item
 
 LETTERS = "abAB éÉяЯ%_*\\.\n"
@@ -43,6 +46,11 @@ def random_job(chance):
         "created": NOW - timedelta(hours=chance.randint(0, 5)),
         "updated": NOW - timedelta(hours=chance.randint(0, 5)),
         "finished": maybe(chance, NOW - timedelta(hours=chance.randint(0, 5))),
+        "stored_started": maybe(chance, NOW - timedelta(hours=chance.randint(0, 5), microseconds=50_500)),
+        "preferred_start_time": NOW - timedelta(hours=chance.randint(0, 2)),
+        "document_count": chance.randint(0, 3),
+        **{name: maybe(chance, text(chance)) for name in ("concurrency_key", "rq_job_id", "error_kind")},
+        "workflow_id": maybe(chance, UUID(int=chance.randint(1, 9))),
     }
 
 
@@ -174,6 +182,11 @@ SORTS = {name: lambda job, column=column: job[column] for name, column in RANGES
     "error": lambda job: folded(job["error"]),
     "handler": lambda job: job["handler"].lower(),
     "queue": lambda job: job["queue"],
+    "data_source": lambda job: folded(job["data_source"]),
+    "workflow_id": lambda job: job["workflow_id"],
+    "duration": lambda job: (
+        job["finished"] and job["stored_started"] and job["finished"] - job["stored_started"]
+    ),
 }
 
 
@@ -195,10 +208,12 @@ def jobs(django_db_setup, django_db_blocker):
 @pytest.fixture
 def small_budgets(monkeypatch):
     """So that a few rows exhaust each way of finding a page, and bring the next into play."""
-    budgets = {"SAMPLE": 6, "MODEST": 20, "LARGE": 10, "TEXT_SAMPLE": 8, "TEXT_WALK": 100, "RARE_TEXT": 4}
-    for name, value in (budgets | {"CHEAPER_WITHOUT_TEXT": 1}).items():
+    for name, value in {"SAMPLE": 6, "MODEST": 20, "LARGE": 10, "CHEAPER_WITHOUT_TEXT": 1}.items():
         monkeypatch.setattr(finder, name, value)
-    monkeypatch.setattr(query, "WALKED_PER_GATHERED", 20)
+    for name, value in {"SAMPLE": 8, "WALK": 100, "RARE": 4}.items():
+        monkeypatch.setattr(text_finder, name, value)
+    monkeypatch.setattr(sorting, "MOST_PARTS", 4)
+    monkeypatch.setattr(sort_parts, "NEARBY_PER_NEEDED", 2)
 
 
 @pytest.mark.parametrize("parse", [searching.parse_jobs, searching.parse_work_items])
@@ -251,3 +266,34 @@ def test_cursors_walk_every_match_once_in_any_order(db, jobs, sort, descending):
             walked += page.ids
         assert len(walked) > 70
         assert walked == search.page(sort, descending, size=1000).ids
+
+
+@pytest.mark.parametrize("sort", sorted(set(searching.JOB_SORTS) - {"status"}))
+def test_a_sort_taken_a_part_at_a_time_gives_what_sorting_every_match_gives(db, jobs, small_budgets, sort):
+    for text, descending in product(["", "NOT queue:b", "a"], [True, False]):
+        search, order = searching.parse_jobs(text), Order.of(JOBS, sort, descending)
+        expected = [row.id for row in finder.Finder(JOBS, search.condition, order, size=1000).sort_all()]
+        assert search.page(sort, descending, size=4, offset=3).ids == expected[3:7]
+        walked, cursor = [], None
+        while not walked or cursor:
+            ids, _, cursor = search.page(sort, descending, size=min(45, 3 + 2 * len(walked)), cursor=cursor)
+            walked += ids
+        assert walked == expected
+
+
+@pytest.mark.parametrize("text", ["", "a", "state:failed OR handler:ab", "label:nothing"])
+def test_matching_ids_gives_each_match_once_oldest_first(db, jobs, small_budgets, text):
+    search = searching.parse_jobs(text)
+    chunks = list(search.matching_ids(size=25))
+    assert all(0 < len(ids) <= 25 for ids in chunks)
+    assert list(chain(*chunks)) == list(
+        search.queryset().order_by("created", "id").values_list("id", flat=True)
+    )
+
+
+def test_matching_ids_ends_although_its_user_adds_matches(db, jobs):
+    seen = []
+    for ids in searching.parse_jobs("").matching_ids(size=50):
+        seen += ids
+        store(*[{"created": NOW + timedelta(seconds=1)}] * 50)
+    assert len(seen) == len(jobs)
