@@ -38,6 +38,26 @@ PAGES = LIST_PAGES | {
     "schedules": "/jobs/schedules",
     "inspector": "/jobs/{job}",
 }
+# These have a time to meet on a million jobs, in milliseconds.
+TIMED_PAGES = {
+    "breakdown, all jobs": ("/jobs/breakdown?queue=", 150),
+    "breakdown, failed": ("/jobs/breakdown?queue=&status=failed", 150),
+    "breakdown, common word": (f"/jobs/breakdown?q={COMMON}", 150),
+    "breakdown, rare word": (f"/jobs/breakdown?q={RARE}", 150),
+    "breakdown, last day": ("/jobs/breakdown?q=handler:send_receipt+AND+created:[-1d+TO+now]", 150),
+    "handlers, hour": ("/jobs/handlers", 50),
+    "handlers, day": ("/jobs/handlers?window=1d", 50),
+    "handlers, week": ("/jobs/handlers?window=1w", 50),
+}
+PAGES |= {name: path for name, (path, _) in TIMED_PAGES.items()}
+PAGES["a handler's slowest"] = "/jobs?q=handler:send_receipt+AND+finished:[-1d+TO+now]&sort=duration"
+WORKFLOW = """
+from benchmarks.handlers import broken, noop
+first = noop.enqueue()
+parts = broken.using(after=[first]).enqueue_many((n,) for n in range({count}))
+noop.using(after=parts).enqueue()
+print(first.id)
+"""
 PEER_LIST = "/admin/django_tasks_database/dbtaskresult/"
 PEER_REQUEUE = "/admin/django_rq/dashboard/queues/0/requeue-all/"
 PEER_ROWS = """
@@ -134,6 +154,22 @@ def compare_sizes(sites, rounds):
     print(f"Worst growth: {max(growths):.2f}x (target 2x at most: {verdict(max(growths) <= 2)})")
 
 
+def meet_times(site, rounds):
+    print()
+    times = medians_ms([(site, path, False) for path, _ in TIMED_PAGES.values()], rounds)
+    for (name, (_, target)), ms in zip(TIMED_PAGES.items(), times, strict=True):
+        print(f"{name}: {ms:.1f} ms (target {target} ms: {verdict(ms < target)})")
+
+
+def draw_workflow(site, count):
+    first = site.site.run(
+        "shell", "--no-imports", "-c", WORKFLOW.format(count=count), timeout=600
+    ).stdout.strip()
+    site.database.execute("ANALYZE")
+    picture, inspector = medians_ms([(site, f"/jobs/{path}{first}", False) for path in ("workflows/", "")], 5)
+    print(f"\na workflow of {count:,} jobs: picture {picture:.0f} ms, Inspector {inspector:.0f} ms")
+
+
 def bad_deploy(site, count):
     enqueue = f"from benchmarks.handlers import broken; broken.enqueue_many((n,) for n in range({count}))"
     site.run("shell", "-c", enqueue)
@@ -207,6 +243,8 @@ def main():
         peer.database.execute("CHECKPOINT")
         compare_lists(large, peer, options.rounds)
         compare_sizes([small, large], options.rounds)
+        meet_times(large, options.rounds)
+        draw_workflow(large, min(100_000, options.jobs // 10))
         compare_retries(postgres, options.jobs, peer, redis_url)
 
 

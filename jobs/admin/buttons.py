@@ -8,7 +8,7 @@ from django.template.loader import render_to_string
 
 from jobs.core.states import RUNNING
 from jobs.engine.actions import ACTIONS, OPERATE, REMOVE, Action
-from jobs.engine.operate import Actor, Report
+from jobs.engine.operate import Actor
 from jobs.errors import InvalidInput
 
 
@@ -68,6 +68,5 @@ def actor(request: HttpRequest) -> Actor:
     return Actor(request.user.get_username(), "admin")
 
 
-def outcome(action: Action, report: Report) -> str:
-    refused = f", {report.not_eligible:,} not eligible / failed" if report.not_eligible else ""
-    return f"{report.done:,} {action.past}{refused}"
+def outcome(action: Action, done: int, refused: int) -> str:
+    return f"{done:,} {action.past}" + (f", {refused:,} not eligible / failed" if refused else "")

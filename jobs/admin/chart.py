@@ -1,9 +1,9 @@
-"""Completions and failures over the last hour and day, as bars for an SVG that is 100 units high."""
+"""Bar charts of completions and failures, for an SVG that is 100 units high and one unit a bar wide."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from itertools import count
-from typing import Any
+from typing import NamedTuple
 
 from django.utils import timezone
 
@@ -16,49 +16,77 @@ CHARTS = (("Last hour", 1, 60), ("Last day", 30, 48))
 LEAST_HEIGHT = 2
 
 
-def charts() -> list[dict[str, Any]]:
+class Bar(NamedTuple):
+    label: str
+    # SVG paths.
+    completed: str
+    failed: str
+
+
+class Chart(NamedTuple):
+    title: str
+    unit: str
+    width: int
+    scale: list[int]
+    times: list[str]
+    completed: int
+    failed: int
+    bars: list[Bar]
+
+
+def charts() -> list[Chart]:
     now = timezone.now()
     minutes = counts.throughput(now - timedelta(days=1))
     return [_chart(title, minutes, now, width * MINUTE, bars) for title, width, bars in CHARTS]
 
 
 def _chart(
-    title: str, minutes: Mapping[datetime, counts.Lifetime], now: datetime, width: timedelta, bars: int
-) -> dict[str, Any]:
-    start = now - timedelta(seconds=now.timestamp() % width.total_seconds()) - (bars - 1) * width
+    title: str, minutes: Mapping[datetime, counts.Lifetime], now: datetime, width: timedelta, size: int
+) -> Chart:
+    start = now - timedelta(seconds=now.timestamp() % width.total_seconds()) - (size - 1) * width
     start = (start + MINUTE / 2).replace(second=0, microsecond=0)
-    completed, failed = [0] * bars, [0] * bars
+    completed, failed = [0] * size, [0] * size
     for minute, ended in minutes.items():
-        if 0 <= (index := (minute - start) // width) < bars:
+        if 0 <= (index := (minute - start) // width) < size:
             completed[index] += ended.completed
             failed[index] += ended.failed
-    top = _round_up(max(map(sum, zip(completed, failed, strict=True))))
-    times = [f"{timezone.localtime(start + index * width):%H:%M}" for index in range(bars)]
-    return {
-        "title": title,
-        "unit": "minute" if width == MINUTE else f"{width // MINUTE} minutes",
-        "width": str(bars),
-        "scale": [top, top // 2, 0],
-        "times": [*times[:: bars // 4], "now"],
-        "completed": sum(completed),
-        "failed": sum(failed),
-        "bars": [
-            _bar(index, times[index], completed[index], failed[index], top)
-            for index in range(bars)
-            if completed[index] or failed[index]
-        ],
-    }
+    top = round_up(max(map(sum, zip(completed, failed, strict=True))))
+    times = time_labels([start + index * width for index in range(size)], "%H:%M")
+    unit = "minute" if width == MINUTE else f"{width // MINUTE} minutes"
+    axis, drawn = [*times[:: size // 4], "now"], bars(times, completed, failed, top)
+    return Chart(title, unit, size, [top, top // 2, 0], axis, sum(completed), sum(failed), drawn)
 
 
-def _round_up(peak: int) -> int:
+def time_labels(moments: Sequence[datetime], format: str) -> list[str]:
+    """In the zone shown. Across a clock change each names its zone, since an hour may then come twice."""
+    zone = timezone.get_current_timezone()
+    local = [moment.astimezone(zone) for moment in moments]
+    if len({moment.utcoffset() for moment in local}) > 1:
+        format += " %Z"
+    return [moment.strftime(format) for moment in local]
+
+
+def round_up(peak: int) -> int:
     tops = (step * 10**power for power in count() for step in (2, 3, 4, 6, 8, 10))
     return next(top for top in tops if top >= peak and top % 2 == 0)
 
 
-def _bar(index: int, time: str, completed: int, failed: int, top: int) -> dict[str, str]:
-    good, bad = (ended and max(LEAST_HEIGHT, 100 * ended / top) for ended in (completed, failed))
-    return {
-        "label": f"{time}: {completed:,} completed, {failed:,} failed",
-        "failed": f"M{index + 0.12} 100v-{bad:.1f}h.76v{bad:.1f}z",
-        "completed": f"M{index + 0.12} {100 - bad:.1f}v-{good:.1f}h.76v{good:.1f}z",
-    }
+def bars(times: Sequence[str], completed: Sequence[int], failed: Sequence[int], top: int) -> list[Bar]:
+    """Completions stacked on failures, leaving out the times that have neither."""
+    return [
+        Bar(
+            f"{time}: {good:,} completed, {bad:,} failed",
+            column(index, height(good, top), base=height(bad, top)),
+            column(index, height(bad, top)),
+        )
+        for index, (time, good, bad) in enumerate(zip(times, completed, failed, strict=True))
+        if good or bad
+    ]
+
+
+def height(value: float, top: float) -> float:
+    return value and max(LEAST_HEIGHT, 100 * value / top)
+
+
+def column(index: int, height: float, base: float = 0) -> str:
+    return f"M{index + 0.12:.2f} {100 - base:.1f}v-{height:.1f}h.76v{height:.1f}z"

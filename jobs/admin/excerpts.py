@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString
 
-from jobs import masking
-
 LIMIT = 10_000
+FIRST_LINE = 400
 _TOKEN = re.compile(
     r'(?P<name>"(?:[^"\\]|\\.)*"(?=:))|(?P<string>"(?:[^"\\]|\\.)*"?)|(?P<atom>[-+.\w]+)|[^-+."\w]+'
 )
@@ -23,22 +22,25 @@ class Excerpt(NamedTuple):
     cut: bool
 
 
-def of_document(masked: Any) -> Excerpt:
+def of_document(masked: Any, limit: int = LIMIT) -> Excerpt:
     """Indented and coloured. It stops early, because indenting multiplies the size of a nested value."""
     text = ""
     for piece in json.JSONEncoder(indent=2, ensure_ascii=False).iterencode(masked):
-        if len(text := text + piece) > LIMIT:
+        if len(text := text + piece) > limit:
             break
-    return Excerpt(SafeString(_TOKEN.sub(_coloured, text[:LIMIT])), len(text) > LIMIT)
+    return Excerpt(SafeString(_TOKEN.sub(_coloured, text[:limit])), len(text) > limit)
 
 
-def of_text(text: str) -> Excerpt:
-    """Its end, which is where a log or a traceback says what went wrong."""
-    return Excerpt(masking.text(text)[-LIMIT:].rstrip("\n"), len(text) > LIMIT)
+def of_text(masked: str) -> Excerpt:
+    """Its start, and more of its end, which is where a log or a traceback says what went wrong."""
+    if len(masked) <= LIMIT:
+        return Excerpt(masked.rstrip("\n"), False)
+    start, end = masked[: LIMIT // 4], masked[LIMIT // 4 - LIMIT :].rstrip("\n")
+    return Excerpt(f"{start}\n[… {len(masked) - LIMIT:,} characters left out …]\n{end}", True)
 
 
-def first_line(error: str) -> str:
-    return masking.text(error[:400].strip().partition("\n")[0])
+def first_line(error: str | None) -> str:
+    return (error or "")[:FIRST_LINE].strip().partition("\n")[0]
 
 
 def application_frames(traceback: str) -> str | None:

@@ -4,18 +4,21 @@ from collections import Counter
 from datetime import datetime
 from time import monotonic
 from typing import Self
+from uuid import UUID
 
 import msgspec
 from django.core import signing
 from django.db.models import Count, Q
+from django.utils import timezone
 
 from jobs import searching
 from jobs.admin import buttons
 from jobs.admin.filters import Filters
+from jobs.admin.refusals import Refusals
 from jobs.core.states import READY, RUNNING
 from jobs.db import sql
 from jobs.engine.actions import Action
-from jobs.engine.operate import Actor, Report, act_on_ids
+from jobs.engine.operate import Actor, act_on_ids
 from jobs.errors import InvalidInput
 from jobs.models import Job, WorkItem
 from jobs.models.fields import DatabaseNow
@@ -35,12 +38,12 @@ def by_state(filters: Filters, now: datetime) -> Counter[tuple[str, bool]]:
     if filters.q:
         query.require_unambiguous()
         return _counted(jobs)
-    if filters == Filters():
+    if not filters.queue and filters.status == "all":
         raise InvalidInput("Choose a queue or a status, or search, before acting on all matches.")
-    # With no search the kept counts know the answer, except which jobs are periodic.
-    found, kept = _counted(jobs.filter(schedule__isnull=False)), counts.totals(filters.queue or None)
+    # With no search the stored counts know the answer, except which jobs are periodic.
+    found, totals = _counted(jobs.filter(schedule__isnull=False)), counts.totals(filters.queue or None)
     return found + Counter(
-        {(state, False): kept[state] - found[state, True] for state in filters.states or ()}
+        {(state, False): totals[state] - found[state, True] for state in filters.states or ()}
     )
 
 
@@ -68,7 +71,7 @@ def unchanged_since(moment: datetime) -> Q:
     return (Q(updated__lte=moment) & ~Q(id__in=claimed) & ~came_due) | under_way
 
 
-class Sweep(msgspec.Struct):
+class BulkAction(msgspec.Struct):
     """What was confirmed, and how far it has got. The browser carries it, signed, from step to step."""
 
     name: str
@@ -77,18 +80,28 @@ class Sweep(msgspec.Struct):
     matching: int
     eligible: int
     periodic: int
+    unticked: list[UUID]
+    # The search's dates are read in it.
+    zone: str
+    refusals: Refusals
     done: int = 0
     cursor: str | None = None
     finished: bool = False
 
     @classmethod
-    def propose(cls, name: str, filters: Filters) -> Self:
+    def propose(cls, name: str, filters: Filters, unticked: list[UUID]) -> Self:
         with sql.atomic() as now:
             pass
         matches = by_state(filters, now)
-        action = action_for(name, filters)
+        if unticked:
+            matches -= _counted(Job.objects.filter(filters.query(now).q, id__in=unticked))
+        action, refusals = action_for(name, filters), Refusals()
+        for (state, is_periodic), jobs in matches.items():
+            if not action.allows(state, is_periodic):
+                refusals.count(action.refusal(state, is_periodic), jobs)
         periodic = Counter({kind: jobs for kind, jobs in matches.items() if kind[1]})
-        return cls(name, filters, now, matches.total(), eligible(action, matches), eligible(action, periodic))
+        totals = matches.total(), eligible(action, matches), eligible(action, periodic)
+        return cls(name, filters, now, *totals, unticked, timezone.get_current_timezone_name(), refusals)
 
     @classmethod
     def unsign(cls, token: str) -> Self:
@@ -104,18 +117,22 @@ class Sweep(msgspec.Struct):
     def action(self) -> Action:
         return action_for(self.name, self.filters)
 
-    @property
-    def report(self) -> Report:
-        return Report(self.matching, self.done, max(0, self.matching - self.done) if self.finished else 0)
-
     def step(self, actor: Actor) -> None:
+        if self.zone != timezone.get_current_timezone_name():
+            raise InvalidInput("Your time zone has changed since the confirmation. Select the jobs again.")
         query = self.filters.query(self.confirmed).narrow(states=self.action.sources)
-        query = query.filter(unchanged_since(self.confirmed))
+        query = query.filter(unchanged_since(self.confirmed) & ~Q(id__in=self.unticked))
+        if self.action.periodic is not None:
+            query = query.filter(Q(schedule__isnull=not self.action.periodic))
         deadline = monotonic() + STEP_SECONDS
         while not self.finished:
             page = query.page(sort="created", descending=False, size=JOBS_PER_ROUND, cursor=self.cursor)
-            self.done += act_on_ids(self.action, page.ids, actor).done
+            report = act_on_ids(self.action, page.ids, actor)
+            self.done += report.done
+            self.refusals.add(report.reasons)
             self.cursor, self.finished = page.next, page.next is None
             if monotonic() >= deadline:
                 break
             sql.let_others_write()
+        if self.finished and (missed := self.matching - self.done - self.refusals.total) > 0:
+            self.refusals.count("changed or removed after the confirmation", missed)

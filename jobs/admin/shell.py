@@ -1,7 +1,8 @@
 """What every view shares: the project's admin site, its login, and the frame around a page."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
+from uuid import UUID
 
 from django.contrib.auth.decorators import login_not_required
 from django.core.exceptions import PermissionDenied
@@ -9,10 +10,12 @@ from django.db import transaction
 from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest
 from django.shortcuts import render
 from django.urls import reverse
+from django.utils import timezone
 from django.utils.module_loading import import_string
 from django.views.decorators.http import require_http_methods
 
 from jobs.admin import sites
+from jobs.core import values
 from jobs.core.conf import setting
 from jobs.core.states import FAILED
 from jobs.errors import InvalidInput
@@ -23,6 +26,7 @@ from jobs.stats import counts
 TABS = {
     "list": "Jobs",
     "failures": "Failures",
+    "handlers": "Handlers",
     "queues": "Queues",
     "schedules": "Schedules",
     "lookup": "Inspector",
@@ -57,11 +61,15 @@ def require(request: HttpRequest, permission: str) -> None:
         raise PermissionDenied(f"This needs the permission {permission}.")
 
 
+def id_in(request: HttpRequest, name: str) -> UUID | None:
+    return values.job_id(request.GET[name]) if request.GET.get(name) else None
+
+
 def show(
     request: HttpRequest,
     template: str,
     tab: str,
-    context: dict[str, Any],
+    context: Mapping[str, object],
     *,
     failed: int | None = None,
     status: int = 200,
@@ -70,12 +78,15 @@ def show(
     refresh = setting("JOBS_REFRESH_SECONDS")
     if failed is None:
         failed = sum(jobs for (_, _, state), jobs in counts.stored().items() if state == FAILED)
-    shared = {
+    failing = Job.objects.filter(counts.FAILING_PERIODIC).count()
+    shared: dict[str, object] = {
         "frame": "jobs/explorer/live.html",
         "title": TABS[tab],
         "tab": tab,
         "tabs": [(name, label, reverse(f"jobs:{name}")) for name, label in TABS.items()],
         "failed_now": failed,
+        "failing_schedules": failing,
+        "failures": failed + failing,
         "address": request.get_full_path(),
     }
     if request.headers.get("HX-Request"):
@@ -83,9 +94,10 @@ def show(
     else:
         shared = _admin_context(request) | shared
         shared["frame"] = "jobs/explorer/page.html"
+        shared["zone"] = timezone.get_current_timezone_name()
         shared["refresh"] = f"{refresh:g}"
         shared["refresh_choices"] = [f"{seconds:g}" for seconds in sorted({refresh, *REFRESH_CHOICES})]
-    return render(request, f"jobs/explorer/{template}.html", shared | context, status=status)
+    return render(request, f"jobs/explorer/{template}.html", {**shared, **context}, status=status)
 
 
 def _admin_context(request: HttpRequest) -> dict[str, Any]:

@@ -1,6 +1,8 @@
 """States, times and spans in the explorer's words."""
 
-from datetime import datetime, timedelta
+import re
+from datetime import datetime, timedelta, tzinfo
+from uuid import UUID
 
 from django.utils import timezone
 from django.utils.safestring import SafeString
@@ -15,6 +17,8 @@ STATUS_WORDS = {
     RUNNING: "active",
     SUCCEEDED: "completed",
 }
+_STATE = re.compile(rf"(?:(?<=it is )|(?<=it was )|(?<=is now ))(?:{'|'.join(STATUS_WORDS)})\b")
+_ALLOWED = re.compile(r"; only a .* job can be \w+$")
 UNITS = (("y", 365 * 86400), ("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
 
 
@@ -22,14 +26,40 @@ def status(state: str) -> str:
     return STATUS_WORDS.get(state, state)
 
 
+def exact_status(state: str) -> str:
+    """Tells the kinds of waiting apart."""
+    return "held" if state == NOT_READY else status(state)
+
+
 def refusal(reason: str) -> str:
-    """The engine's reason, less the states that would have done: the buttons show those."""
-    words = STATUS_WORDS | {NOT_READY: "held"}
-    return " ".join(words.get(word, word) for word in reason.partition(";")[0].split())
+    """The engine's reason in the explorer's words, without its list of the states that would do."""
+    return _STATE.sub(lambda found: exact_status(found[0]), _ALLOWED.sub("", reason))
+
+
+def short_id(id: UUID) -> str:
+    """Ids made in the same minute start alike, so the end is shown."""
+    return f"…{id.hex[-8:]}"
+
+
+def split_name(handler: str) -> tuple[str, str]:
+    """The module with its dot, which is cut first when room is short, and the function."""
+    module, dot, function = handler.rpartition(".")
+    return module + dot, function
 
 
 def priority(value: int) -> str:
     return "HIGH" if value > 0 else "LOW" if value < 0 else "MEDIUM"
+
+
+def share(fraction: float) -> str:
+    return "<0.1%" if 0 < fraction < 0.001 else f"{fraction:.1%}"
+
+
+def rate(per_minute: float) -> str:
+    """In the shortest unit of time that has at least one."""
+    amounts = {"s": per_minute / 60, "min": per_minute, "h": per_minute * 60, "day": per_minute * 1440}
+    unit = next((unit for unit, amount in amounts.items() if amount >= 1), "day")
+    return f"{amounts[unit]:,.{0 if amounts[unit] >= 10 else 1}f}/{unit}"
 
 
 def rough(seconds: float) -> str:
@@ -62,19 +92,24 @@ def relative(moment: datetime, now: datetime) -> str:
 
 
 class Clock:
-    """Writes times in the project's time zone, and relative to one moment."""
+    """Writes times in the zone that the page names, or in another, and relative to one moment."""
 
-    def __init__(self) -> None:
+    def __init__(self, zone: tzinfo | None = None) -> None:
         self.now = timezone.now()
-        self.zone = timezone.get_current_timezone()
+        self.zone = zone or timezone.get_current_timezone()
+
+    def is_today(self, moment: datetime) -> bool:
+        return moment.astimezone(self.zone).date() == self.now.astimezone(self.zone).date()
+
+    def with_weekday(self, moment: datetime) -> str:
+        return f"{moment.astimezone(self.zone):%a} {self.exact(moment)}"
 
     def exact(self, moment: datetime) -> str:
         return f"{moment.astimezone(self.zone):%Y-%m-%d %H:%M:%S %Z}"
 
     def brief(self, moment: datetime) -> str:
-        """The time of day if it is within a day, else the date."""
-        close = abs(moment - self.now) < timedelta(days=1)
-        return moment.astimezone(self.zone).strftime("%H:%M:%S" if close else "%Y-%m-%d")
+        """The time of day if it is today, else the date."""
+        return moment.astimezone(self.zone).strftime("%H:%M:%S" if self.is_today(moment) else "%Y-%m-%d")
 
     def element(self, moment: datetime) -> SafeString:
         attributes = f'datetime="{moment.isoformat(timespec="seconds")}" title="{self.exact(moment)}"'

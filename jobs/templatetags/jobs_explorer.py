@@ -6,15 +6,13 @@ from django import template
 from django.urls import reverse
 from django.utils.html import format_html
 
-from jobs import masking
-from jobs.admin import excerpts, wording
+from jobs.admin import wording
 
 register = template.Library()
 register.filter("status", wording.status)
 register.filter("priority", wording.priority)
 register.filter("span", wording.span)
-register.filter("first_line", excerpts.first_line)
-register.filter("masked", masking.text)
+register.filter("short_id", wording.short_id)
 
 
 @register.filter
@@ -43,6 +41,15 @@ def icon(name: str) -> str:
 
 
 @register.simple_tag
-def search_for(field: str, value: str | None) -> str:
+def search_for(field: str, value: object) -> str:
     """The address of the list of all jobs that have this value."""
     return reverse("jobs:list", query={"queue": "", "field": field, "value": value or ""})
+
+
+@register.inclusion_tag("jobs/explorer/parts/sortable.html", takes_context=True)
+def sortable(
+    context: template.Context, name: str, title: str, classes: str = "", note: str = ""
+) -> dict[str, object]:
+    """The heading of a column that can order its table."""
+    shared = {key: context[key] for key in ("request", "order")}
+    return shared | {"name": name, "title": title, "classes": classes, "note": note}

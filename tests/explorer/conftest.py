@@ -4,6 +4,7 @@ from urllib.parse import urlsplit
 import pytest
 from django.contrib.auth.models import Group, User
 from django.db import connections
+from django.test import Client
 from playwright.sync_api import expect, sync_playwright
 
 from jobs.declaring.registry import registry
@@ -44,6 +45,14 @@ def operator(client, staff):
 
 @pytest.fixture
 def viewer(client, staff):
+    client.force_login(staff("Jobs viewer"))
+    return client
+
+
+@pytest.fixture
+def viewer_too(staff):
+    """A second client, for comparing what a viewer and an operator see."""
+    client = Client()
     client.force_login(staff("Jobs viewer"))
     return client
 

@@ -1,5 +1,25 @@
 """Finding things on the page as a person would."""
 
+import re
+
+from axe_playwright_python.sync_playwright import Axe
+
+
+def listed(client, address, **parameters):
+    """The ids in a page's rows, without a browser."""
+    return re.findall(r'<tr id="job-(.*?)"', client.get(address, parameters or None).text)
+
+
+def section(client, address, id):
+    """The HTML of one panel, without a browser."""
+    return re.search(rf'<section [^>]*id="{id}".*?</section>', client.get(address).text, re.DOTALL)[0]
+
+
+def serious_faults(page):
+    rules = Axe().run(page, context="#content", options={"resultTypes": ["violations"]}).response
+    serious = [rule for rule in rules["violations"] if rule["impact"] in ("serious", "critical")]
+    return [(page.url, rule["id"], node["target"]) for rule in serious for node in rule["nodes"]]
+
 
 def row(page, job):
     return page.locator(f"tr[data-job='{job.id}']")

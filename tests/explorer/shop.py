@@ -42,11 +42,42 @@ def _collect(page=None):
     current().add_documents(10)
 
 
+def _gather(page=None):
+    if page is not None:
+        return current().add_documents(10)
+    for number in range(5):
+        current().spawn(number)
+
+
+def _report():
+    current().progress(3, 4)
+
+
+def _echo(api_key):
+    logging.getLogger("shop").info("trying %s", api_key)
+    raise ValueError(f"rejected {api_key}")
+
+
+def _broken():
+    raise OSError("the printer is on fire")
+
+
+def _extract(parts):
+    spawned = [charge.spawn(error=None if part else "the first part is torn") for part in range(parts)]
+    collect.using(after=spawned).spawn()
+    mail.using(after=spawned, when="failed").spawn()
+
+
 charge = Handler(_charge, name="charge", queue="billing", max_attempts=1)
 mail = Handler(_charge, name="mail", queue="mailers", max_attempts=1)
 sign_in = Handler(_sign_in, name="sign_in", max_attempts=2)
 collect = Handler(_collect, name="collect", max_attempts=1)
-HANDLERS = charge, mail, sign_in, collect
+gather = Handler(_gather, name="gather")
+report = Handler(_report, name="shop.accounting.monthly.tasks.build_quarterly_report")
+echo = Handler(_echo, name="echo", max_attempts=1)
+broken = Handler(_broken, name="broken", max_attempts=1)
+extract = Handler(_extract, name="extract")
+HANDLERS = charge, mail, sign_in, collect, gather, report, echo, broken, extract
 
 
 def failed(count=1, error="card 17 was declined", handler=charge, **options):
@@ -61,8 +92,12 @@ def completed(count=1, **options):
 
 def active(**options):
     job = charge.using(**options).enqueue()
-    Claimer("box:1", ["billing"], registry.limits()).claim(lambda handler: 1)
+    claim("billing")
     return job
+
+
+def claim(queue):
+    return Claimer("box:1", [queue], registry.limits()).claim(lambda handler: 1)
 
 
 def delayed(**options):
@@ -77,7 +112,7 @@ def after(action, job):
 def live_worker(*handlers):
     now = timezone.now()
     times = {"started": now, "seen": now, "expires": now + timedelta(hours=1)}
-    Worker.objects.create(name="box:1", host="box", pid=1, handlers=handlers, recurring=[], **times)
+    Worker.objects.create(name="box:1", host="box", pid=1, handlers=handlers, recurring={}, **times)
 
 
 def states(jobs):

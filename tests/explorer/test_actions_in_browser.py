@@ -167,7 +167,7 @@ def test_an_action_on_all_matches_shows_progress_and_can_be_stopped_and_repeated
     assert [job.history.count() for job in jobs] == [1] * 7
 
 
-def test_after_a_bad_deploy_a_stranger_finds_the_cause_and_retries_exactly_those_jobs(page, settings):
+def test_after_a_bad_deploy_a_newcomer_finds_the_cause_and_retries_exactly_those_jobs(page, settings):
     def failures(count, handler, error):
         record = {"state": "failed", "queue": "mailers", "handler": handler}
         return (record | {"job_id": str(uuid4()), "error": error.format(n)} for n in range(count))
@@ -214,3 +214,48 @@ def test_a_slow_double_click_acts_on_one_job(page):
     button(row(page, older), "Retry").dispatch_event("click", {"detail": 2})
     next_refresh(page)
     assert shop.states([older, newer]) == ["failed", "ready"]
+
+
+def test_the_toolbar_says_which_selected_jobs_are_out_of_sight(page):
+    removed, hidden, shown = shop.failed(3)
+    page.goto("/jobs")
+    tick_page(page)
+    shop.after("delete", removed)
+    page.get_by_label("Filter this page by ID").fill(shown.id.hex[-8:])
+    expect(toolbar(page)).to_contain_text("including 1 hidden by the ID filter and 1 no longer on this page")
+    button(toolbar(page), "Deselect those").click()
+    expect(toolbar(page)).to_contain_text("1 selected")
+    button(toolbar(page), "Retry").click()
+    expect(status(page)).to_have_text("1 retried")
+    assert shop.states([hidden, shown]) == ["failed", "ready"]
+
+
+def test_unticking_a_row_leaves_all_other_matches_selected(page):
+    *others, spared = shop.failed(30)
+    page.goto("/jobs?status=failed")
+    tick_page(page)
+    button(toolbar(page), "Select all 30 matching").click()
+    expect(toolbar(page)).to_contain_text("All 30 matching selected")
+    row(page, spared).get_by_role("checkbox").uncheck()
+    expect(toolbar(page)).to_contain_text("All 30 matching selected, except 1")
+    button(toolbar(page), "Retry").click()
+    button(page.get_by_role("dialog"), "Retry 29 jobs").click()
+    expect(status(page)).to_have_text("29 retried")
+    assert shop.states([*others, spared]) == ["ready"] * 29 + ["failed"]
+
+
+def test_an_action_works_after_a_new_login_in_another_tab(page):
+    [job] = shop.failed()
+    page.goto("/jobs")
+    page.get_by_label("Refresh interval").select_option("off")
+    other = page.context.new_page()
+    other.goto("/admin/")
+    button(other, "Log out").click()
+    other.goto("/admin/")
+    other.get_by_label("Username").fill("operator")
+    other.get_by_label("Password").fill("pass")
+    button(other, "Log in").click()
+    expect(button(other, "Log out")).to_be_visible()
+    button(row(page, job), "Retry").click()
+    expect(status(page)).to_have_text("1 retried")
+    assert len(page.complaints) == 1 and "403" in page.complaints.pop()

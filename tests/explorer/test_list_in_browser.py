@@ -101,7 +101,7 @@ def test_pages_hold_25_and_the_id_filter_searches_only_one(page):
 
 
 def test_a_change_of_view_clears_the_selection(page):
-    newest = [shop.delayed() for _ in range(25)][-1]
+    newest = [shop.delayed() for _ in range(26)][-1]
     page.goto("/jobs")
     for change in (
         page.locator("#status-waiting").click,
@@ -235,3 +235,43 @@ def test_a_search_leaves_a_queue_that_nobody_chose_and_its_count_stays_true(page
     page.goto("/jobs?queue=billing")
     search(page, "state:failed")
     expect(page.get_by_text("0 matching", exact=True)).to_be_visible()
+
+
+def test_keys_that_come_before_the_completions_are_not_swallowed(page):
+    [job], _ = shop.failed(), shop.mail.enqueue()
+    page.goto("/jobs?queue=")
+    search_box(page).fill("s")
+    expect(page.get_by_role("listbox")).to_be_visible()
+    held = []
+    page.route("**/complete?*", lambda route: held.append(route))
+    page.keyboard.type("tat")
+    page.keyboard.press("Tab")
+    page.keyboard.type("failed")
+    page.keyboard.press("Enter")
+    expect(search_box(page)).to_have_value("statfailed")
+    for route in list(held):
+        route.continue_()
+    expect(rows(page)).to_contain_text([str(job.id)])
+    expect(search_box(page)).to_have_value("state:failed")
+
+    page.unroute_all()
+    search_box(page).fill("handler:")
+    expect(page.get_by_role("option", name="mail")).to_be_attached()
+    search_box(page).press("ArrowDown")
+    page.route("**/complete?*", lambda route: held.append(route))
+    page.keyboard.type("mail")
+    page.keyboard.press("Enter")
+    expect(page).to_have_url(re.compile("q=handler%3Amail$"))
+
+
+def test_the_function_of_a_dotted_handler_is_whole_on_a_laptop(page):
+    shop.report.using(label="a label of some length", tags=["eu", "us"]).enqueue()
+    shop.report.using(job_name="The report for the board of directors").enqueue()
+    page.set_viewport_size({"width": 1280, "height": 800})
+    page.goto("/jobs")
+    is_whole = """(text) => {
+        const [inner, outer] = [text, text.closest(".handler")].map((each) => each.getBoundingClientRect());
+        return inner.left >= outer.left - 1 && inner.right <= outer.right + 1;
+    }"""
+    functions = page.get_by_text("build_quarterly_report", exact=True).all()
+    assert [function.evaluate(is_whole) for function in functions] == [True, True]

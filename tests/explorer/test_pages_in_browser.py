@@ -1,13 +1,13 @@
 """The other pages in Chromium, and the accessibility of them all."""
 
 import pytest
-from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
+from jobs.models import Job
 from jobs.stats import queues
 from jobs.testing import run_jobs
 from tests.explorer import shop
-from tests.explorer.screen import button, link, next_refresh, row, search_box, tick_page
+from tests.explorer.screen import button, link, next_refresh, row, search_box, serious_faults, tick_page
 
 pytestmark = pytest.mark.once
 
@@ -80,18 +80,18 @@ def test_a_schedule_runs_now_and_is_disabled(page):
 @pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 390)])
 def test_no_page_has_a_serious_accessibility_fault_or_scrolls_sideways(page, settings, scheme, width):
     fanned_out = shop.collect.using(query={"pages": 3}, label="x" * 255, job_name="y" * 255).enqueue()
+    workflow = shop.extract.enqueue(20)
     shop.failed(error="z" * 5000, priority=1, label="spring", tags=list("abcde")), shop.completed(priority=-1)
     shop.active(), shop.mail.enqueue(), shop.charge.using(schedule="@daily").enqueue()
     shop.live_worker("charge")
+    waiting = Job.objects.get(stored_state="notReady")
     settings.JOBS_REFRESH_SECONDS = 60
     page.emulate_media(color_scheme=scheme)
     page.set_viewport_size({"width": width, "height": 800})
     faults = []
 
     def check():
-        rules = Axe().run(page, context="#content", options={"resultTypes": ["violations"]}).response
-        serious = [rule for rule in rules["violations"] if rule["impact"] in ("serious", "critical")]
-        faults.extend((page.url, rule["id"], node["target"]) for rule in serious for node in rule["nodes"])
+        faults.extend(serious_faults(page))
         assert page.evaluate("document.documentElement.scrollWidth") <= width, page.url
 
     page.goto("/jobs?queue=")
@@ -102,7 +102,11 @@ def test_no_page_has_a_serious_accessibility_fault_or_scrolls_sideways(page, set
     search_box(page).press("Escape")
     button(page.get_by_role("toolbar"), "Cancel").click()
     check()
-    for path in ("?q=lable:x", "/failures", "/queues", "/schedules", "/inspector?id=x", f"/{fanned_out.id}"):
+    page.goto("/jobs?q=priority:>-5")
+    expect(page.locator("#histogram")).to_be_visible()
+    check()
+    tabs = ("/failures", "/handlers", "/queues", "/schedules", "/inspector?id=x")
+    for path in ("?q=lable:x", *tabs, f"/{fanned_out.id}", f"/{waiting.id}", f"/workflows/{workflow.id}"):
         page.goto(f"/jobs{path}")
         check()
     assert faults == []

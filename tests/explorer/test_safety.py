@@ -1,13 +1,15 @@
 """Permissions, escaping, masking, huge values and bad input."""
 
 import json
+import re
 from uuid import uuid4
 
 import pytest
 from django.contrib.auth.models import Permission, User
+from django.db import connection
 from django.test import Client
+from django.test.utils import CaptureQueriesContext
 
-from jobs import masking
 from jobs.stats import queues
 from jobs.stats.attempts import attempts_of
 from jobs.testing import run_jobs
@@ -17,7 +19,8 @@ HOSTILE = "<script>alert(1)</script>\"'><img src=x hx-get=/>"
 
 
 def pages(job):
-    return ["/jobs?queue=", "/jobs/failures", "/jobs/queues", "/jobs/schedules", f"/jobs/{job.id}"]
+    tabs = ("failures", "handlers", "queues", "schedules", "breakdown?queue=", job.id)
+    return ["/jobs?queue=", *(f"/jobs/{tab}" for tab in tabs)]
 
 
 def text_of(client, path):
@@ -93,7 +96,9 @@ def test_text_from_jobs_stays_text(operator):
     job = handler.enqueue(HOSTILE, note=HOSTILE, error=HOSTILE)
     run_jobs()
     handler.using(schedule="@daily").enqueue()
-    typed = [f"/jobs?{name}={HOSTILE}" for name in ("q", "queue", "status", "field")]
+    waiting = handler.using(queue="billing", unique_key=None, concurrency_key=HOSTILE, after=[job]).enqueue()
+    typed = [f"/jobs?{name}={HOSTILE}" for name in ("q", "queue", "status", "field", "from")]
+    typed += [f"/jobs/workflows/{job.id}", f"/jobs/{waiting.id}", f"/jobs/{waiting.id}/reschedule"]
     for path in [*pages(job), *typed, f"/jobs/inspector?id={HOSTILE}"]:
         text = text_of(operator, path)
         assert "<script>alert" not in text, path
@@ -112,11 +117,45 @@ def test_secrets_are_masked_wherever_they_are(operator):
     )
     positional = shop.sign_in.enqueue("ada", "hunter2")
     [broken] = shop.failed(error="GET /orders?token=hunter2&page=1 was refused")
-    downloads = [f"/jobs/{job.id}/{name}" for name in ("args", "kwargs", "query", "result")]
-    downloads.append(f"/jobs/{job.id}/logs?attempt={attempts_of(job.id)[0].id}")
-    for path in [*pages(broken), f"/jobs/{job.id}", f"/jobs/{positional.id}", *downloads]:
+    for path in [*pages(broken), f"/jobs/{job.id}", f"/jobs/{positional.id}"]:
         assert "hunter2" not in text_of(operator, path), path
-    assert json.loads(text_of(operator, f"/jobs/{positional.id}/args")) == ["ada", "••••••"]
+    assert "&quot;ada&quot;" in text_of(operator, f"/jobs/{positional.id}")
+
+
+def test_a_download_is_exactly_what_is_stored(operator):
+    sent = {"password": "hunter2", "total_tokens": 812}
+    job = shop.charge.using(query=sent).enqueue(sent, note="token=hunter2", reply=sent)
+    run_jobs()
+    for name, value in {"args": [sent], "query": sent, "result": sent}.items():
+        assert json.loads(text_of(operator, f"/jobs/{job.id}/{name}")) == value
+    assert "token=hunter2" in text_of(operator, f"/jobs/{job.id}/logs?attempt={attempts_of(job.id)[0].id}")
+
+
+def test_a_viewers_download_is_masked_and_says_so(viewer):
+    job = shop.delayed(query={"password": "hunter2", "text": "x" * 20_000})
+    download = viewer.get(f"/jobs/{job.id}/query")
+    assert "hunter2" not in download.text and "query-masked.json" in download["Content-Disposition"]
+    assert "Download all of it, masked" in text_of(viewer, f"/jobs/{job.id}")
+
+
+def test_a_secret_argument_in_an_error_reaches_only_an_operator_who_asks(operator, viewer_too):
+    job = shop.echo.enqueue("swordfish")
+    shop.after("promote", shop.echo.using(schedule="@daily").enqueue("swordfish"))
+    run_jobs()
+    asking = f"/jobs/{job.id}?secrets=shown"
+    for path in [*pages(job), "/jobs/complete?before=error_kind:"]:
+        assert "swordfish" not in text_of(viewer_too, path) + text_of(operator, path), path
+    assert "rejected ••••••" in text_of(viewer_too, asking) and "swordfish" not in text_of(viewer_too, asking)
+    assert all(text in text_of(operator, asking) for text in ("rejected swordfish", "trying swordfish"))
+
+
+def test_no_list_reads_a_jobs_large_columns(operator):
+    shop.failed(query={"q": "x"}), shop.active(), shop.charge.using(schedule="@daily").enqueue()
+    with CaptureQueriesContext(connection) as queries:
+        for path in ("/jobs?queue=", "/jobs/failures", "/jobs/queues", "/jobs/schedules"):
+            text_of(operator, path)
+    large = re.compile(r'"jobs_job"\."(query|args|kwargs|result|metadata)"')
+    assert [query["sql"] for query in queries if large.search(query["sql"])] == []
 
 
 @pytest.mark.parametrize(
@@ -132,11 +171,6 @@ def test_a_secret_in_an_error_is_in_no_link_and_no_failure_group(operator, error
     [broken] = shop.failed(error=f"refused {error}")
     for path in pages(broken):
         assert "swordfish" not in text_of(operator, path), path
-
-
-def test_prose_about_secrets_is_left_alone():
-    for text in ("InvalidPassword: too short", "bad token: expired", "the bearer is unknown"):
-        assert masking.text(text) == text
 
 
 def test_a_huge_value_is_cut_and_can_be_downloaded(operator):
@@ -155,7 +189,7 @@ def test_a_huge_value_is_cut_and_can_be_downloaded(operator):
     ("address", "said"),
     [
         ("/jobs?status=broken", "is not a status"),
-        ("/jobs?queue=No%00pe", "cannot be stored"),
+        ("/jobs?queue=No%00pe", 'id="problem"'),
         ("/jobs?q=a%00(", 'id="problem"'),
         ("/jobs?field=nope&value=x", 'id="problem"'),
         ("/jobs?page=-1", "Page 1"),
@@ -177,7 +211,7 @@ def test_a_bad_request_is_refused_and_changes_nothing(operator):
         ("act", {"action": "retry", "jobs": f"{job.id}:failed,12:failed"}),
         ("act", {"action": "retry", "jobs": str(job.id)}),
         ("matches/step", {"token": "made up"}),
-        ("queues/switch", {"action": "pause", "queue": "Not A Queue"}),
+        ("queues/switch", {"action": "pause", "queue": "two\nlines"}),
     ):
         assert operator.post(f"/jobs/{path}", fields).status_code == 400
     assert (shop.states([job]), queues.paused()) == (["failed"], {})

@@ -9,14 +9,12 @@ import pytest
 from django.db.models import F
 
 from jobs.admin import excerpts, wording
-from jobs.models import Job, Worker, WorkItem
+from jobs.admin.refusals import Refusals
+from jobs.models import Job, WorkItem
 from jobs.testing import run_jobs
 from jobs.transfer import import_records
 from tests.explorer import shop
-
-
-def listed(client, address):
-    return re.findall(r'<tr id="job-(.*?)"', client.get(address).text)
+from tests.explorer.screen import listed
 
 
 def ids(*jobs):
@@ -55,8 +53,9 @@ def test_the_id_of_a_work_item_opens_it_in_its_job(operator):
 
 def test_progress_shows_in_the_row_and_the_inspector(operator):
     job = shop.active()
-    WorkItem.objects.update(progress_done=3, progress_total=4)
+    WorkItem.stored.update(progress_done=3, progress_total=4, progress_message="Nearly there")
     assert '<progress max="100" value="75"' in operator.get("/jobs").text
+    assert all("Nearly there" in operator.get(path).text for path in ("/jobs", f"/jobs/{job.id}"))
     assert "3 of 4" in operator.get(f"/jobs/{job.id}").text
 
 
@@ -67,10 +66,10 @@ def test_a_retry_stops_a_handler_only_from_a_row_shown_as_active(operator):
         assert answer["message"] == message
 
 
-def test_a_retry_that_would_collide_names_the_twin(operator):
-    [job], twin = shop.failed(unique_key="k"), shop.delayed(unique_key="k")
+def test_a_retry_that_would_collide_names_the_other_job(operator):
+    [job], other = shop.failed(unique_key="k"), shop.delayed(unique_key="k")
     [reason] = operator.post("/jobs/act", {"action": "retry", "jobs": f"{job.id}:failed"}).json()["reasons"]
-    assert str(twin.id) in reason
+    assert str(other.id) in reason
 
 
 @pytest.mark.parametrize("filters", ["queue=", "q=state:failed+queue:billing", "q=a+AND+b+OR+c"])
@@ -122,11 +121,21 @@ def test_each_group_of_failures_retries_its_own_jobs_and_no_others(operator):
     import_records([{"job_id": str(uuid4()), "state": "failed", "handler": "charge"}])
     Job.objects.filter(error__contains="order 1").update(updated=F("updated") - timedelta(hours=2))
     page = operator.get("/jobs/failures")
-    groups = page.context["groups"]
-    assert [group["jobs"] for group in groups] == [2, 1, 1, 1, 1, 1, 1]
-    assert groups[0]["latest"]["updated"] - groups[0]["first_seen"] > timedelta(hours=2)
-    for group in groups:
-        assert finish(operator, confirm(operator, group["filters"], "retry")) == f"{group['jobs']} retried"
+    causes = page.context["causes"]
+    assert [cause.group.jobs for cause in causes] == [2, 1, 1, 1, 1, 1, 1]
+    assert causes[0].last_seen - causes[0].first_seen > timedelta(hours=2)
+    for cause in causes:
+        assert finish(operator, confirm(operator, cause.filters, "retry")) == f"{cause.group.jobs} retried"
+
+
+def test_failures_are_split_by_status_code_but_not_by_id_or_file(operator):
+    for error in (
+        *("HTTP 429 from gateway", "HTTP 503 from gateway"),
+        *("No such customer: cus_PqzTkLwXyAbCde", "No such customer: cus_MnbVcxZaSdFghJ"),
+        *("cannot open /srv/in/alpha.csv", "cannot open /srv/in/beta.csv"),
+    ):
+        shop.failed(error=error)
+    assert [cause.group.jobs for cause in operator.get("/jobs/failures").context["causes"]] == [2, 2, 1, 1]
 
 
 @pytest.mark.parametrize(
@@ -157,10 +166,60 @@ def test_a_traceback_without_library_frames_keeps_the_errors_of_a_group():
     assert excerpts.application_frames(own + library + error) == own + error
 
 
-def test_the_end_of_an_id_finds_its_job(operator):
-    job, _ = shop.completed(2)
-    address = operator.get("/jobs/inspector", {"id": f"…{job.id.hex[-8:]}"})["Location"]
-    assert listed(operator, address) == [str(job.id)]
+@pytest.mark.parametrize(("jobs", "last_page"), [(25, 1), (26, 2), (50, 2)])
+def test_next_never_leads_to_an_empty_page(operator, jobs, last_page):
+    shop.charge.using(delay=60).enqueue_many([()] * jobs)
+    has_next = ['rel="next"' in operator.get(f"/jobs?page={page + 1}").text for page in range(last_page)]
+    assert has_next == [True] * (last_page - 1) + [False]
+
+
+def test_the_failed_card_says_that_it_counts_a_lifetime(operator):
+    [job] = shop.failed()
+    assert "<strong>1</strong> <small>lifetime · <b>1 now" in operator.get("/jobs").text
+    shop.after("retry", job)
+    assert "<strong>1</strong> <small>lifetime · none now" in operator.get("/jobs").text
+
+
+def test_an_action_on_all_matches_says_why_each_job_was_refused(operator):
+    [collides], [changed] = shop.failed(unique_key="k", label="x"), shop.failed(label="x")
+    shop.failed(label="x"), shop.completed(2, label="x")
+    holder = shop.delayed(unique_key="k")
+    confirmed = confirm(operator, "q=label:x", "retry")
+    shop.after("cancel", changed)
+    answer = operator.post("/jobs/matches/step", {"token": confirmed["token"]}).json()
+    assert answer["message"] == "1 retried, 4 not eligible / failed"
+    unfit, collision, missed = answer["reasons"]
+    assert (unfit, missed) == ("2 jobs: it is completed", "1 job: changed or removed after the confirmation")
+    assert collision.startswith(f"…{collides.id.hex[-8:]}: ") and str(holder.id) in collision
+
+
+def test_the_reasons_for_refusals_take_bounded_room():
+    refusals = Refusals()
+    refusals.add({uuid4(): f"job {number // 100} has the same key" for number in range(5_000)})
+    assert (refusals.total, len(refusals.lines())) == (5_000, 21)
+    assert refusals.lines()[0].endswith(" and 75 more: job 0 has the same key")
+
+
+def test_a_job_that_moves_on_harmlessly_is_still_acted_on(operator):
+    schedule = shop.after("promote", shop.charge.using(schedule="@daily").enqueue())
+    shop.claim("billing")
+    came_due = shop.mail.enqueue()
+    for action, job in (("disable", schedule), ("cancel", came_due)):
+        assert operator.post("/jobs/act", {"action": action, "jobs": f"{job.id}:scheduled"}).json()["ok"]
+    started = shop.active()
+    answer = operator.post("/jobs/act", {"action": "cancel", "jobs": f"{started.id}:ready"}).json()
+    assert answer["reasons"] == [f"…{started.id.hex[-8:]}: it was waiting and is now active"]
+
+
+def test_any_queue_name_works_in_every_link_and_filter(operator):
+    name = "netbox_dns.sync & low-priority #1"
+    [job], _ = shop.failed(), shop.completed()
+    Job.objects.filter(id=job.id).update(queue=name)
+    pages = operator.get("/jobs/queues").text + operator.get(f"/jobs/{job.id}").text
+    links = re.findall(r'href="(/jobs\?queue=netbox[^"]*)"', pages)
+    assert {operator.get(unescape(address)).context["filters"].queue for address in links} == {name}
+    assert listed(operator, links[0]) == ids(job)
+    assert operator.post("/jobs/queues/switch", {"action": "pause", "queue": name}).json()["ok"]
 
 
 def test_a_failure_among_many_children_shows_its_traceback(operator):
@@ -168,13 +227,3 @@ def test_a_failure_among_many_children_shows_its_traceback(operator):
     run_jobs()
     opened = re.search("<details[^>]* open>(.*?)</details>", operator.get(f"/jobs/{job.id}").text, re.DOTALL)
     assert "Traceback" in opened[1] and "page 2 is gone" in opened[1]
-
-
-def test_a_cancelled_schedule_that_is_still_declared_says_how_to_bring_it_back(operator):
-    job = shop.after("cancel", shop.charge.using(schedule="@daily").enqueue())
-    Job.objects.update(recurring="nightly")
-    shop.live_worker("charge")
-    assert listed(operator, "/jobs/schedules") == []
-    Worker.objects.update(recurring=["nightly"])
-    assert listed(operator, "/jobs/schedules") == [str(job.id)]
-    assert "To bring it back" in operator.get("/jobs/schedules").text

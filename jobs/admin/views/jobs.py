@@ -2,7 +2,8 @@
 
 from collections import Counter
 from dataclasses import replace
-from typing import Any
+from difflib import get_close_matches
+from typing import NamedTuple
 
 from django.http import HttpRequest, HttpResponse, JsonResponse, QueryDict
 from django.urls import reverse
@@ -21,6 +22,12 @@ UNHEALTHY_ERROR_RATE = 0.05
 EXCERPT_MARGIN = 60
 
 
+class Suggestion(NamedTuple):
+    lead: str
+    text: str
+    filters: str
+
+
 def job_list(request: HttpRequest) -> HttpResponse:
     by_queue = counts.by_queue()
     everywhere = sum(by_queue.values(), Counter[str]())
@@ -31,8 +38,7 @@ def job_list(request: HttpRequest) -> HttpResponse:
     permitted = buttons.permitted(request)
     home, pager = reverse("jobs:list"), Pager.of(request.GET)
     try:
-        if field := request.GET.get("field"):
-            filters = replace(filters, q=searching.refine(filters.q, field, request.GET.get("value") or None))
+        filters = filters.refined(request.GET)
         found = _results(filters, replace(pager, parameters=QueryDict(filters.encoded())), permitted)
         if not filters.q:
             found["total"] = _count(here, filters.status)
@@ -44,7 +50,10 @@ def job_list(request: HttpRequest) -> HttpResponse:
         "filters": filters,
         "unchosen": unchosen,
         "everywhere": filters.encoded(queue=""),
-        "unsearched": filters.encoded(q=""),
+        "unsearched": filters.encoded(q="", sort="created"),
+        # No index holds durations, so only a search is offered that order.
+        "is_sortable": filters.q or filters.sort != "created",
+        "orders": {sort: filters.encoded(sort=sort) for sort in ("created", "duration")},
         "queues": sorted({*by_queue, filters.queue} - {""}),
         "statuses": [(name, f"{_count(here, name):,}", filters.encoded(status=name)) for name in STATUSES],
         "cards": _cards(everywhere),
@@ -74,25 +83,36 @@ def count(request: HttpRequest) -> JsonResponse:
         return JsonResponse({"total": None})
 
 
-def _results(filters: Filters, pager: Pager, permitted: tuple[str, ...]) -> dict[str, Any]:
+def _results(filters: Filters, pager: Pager, permitted: tuple[str, ...]) -> dict[str, object]:
     query = filters.query()
-    ids = query.page(sort="created", size=SIZE, offset=pager.offset).ids
-    instead = None if ids else hints.other_fields(filters.q)
+    page = query.page(sort=filters.sort, size=SIZE, offset=pager.offset)
+    ids, more = page.ids, page.next is not None
     return {
-        "instead": instead and {"why": hints.SCOPE, "q": instead, "address": filters.encoded(q=instead)},
+        "instead": None if ids or pager.offset else _suggestion(filters, query),
         "reading": filters.q and query.reading,
         "all_anded": query.all_anded and filters.encoded(q=query.all_anded),
         "rows": rows.rows(ids, permitted, f"?{filters.encoded()}"),
-        "pages": pager.links(more=len(ids) == SIZE),
-        "total": pager.offset + len(ids) if len(ids) < SIZE and (ids or not pager.offset) else None,
+        "pages": pager.links(more),
+        "total": pager.offset + len(ids) if not more and (ids or not pager.offset) else None,
     }
+
+
+def _suggestion(filters: Filters, query: searching.Query) -> Suggestion | None:
+    if corrected := query.did_you_mean():
+        return Suggestion("Did you mean", corrected, filters.encoded(q=corrected))
+    if wider := hints.other_fields(filters.q):
+        return Suggestion(f"{hints.SCOPE} Try", wider, filters.encoded(q=wider))
+    known = counts.by_queue()
+    if filters.queue not in known and (nearest := get_close_matches(filters.queue, known, n=1)):
+        return Suggestion("Did you mean the queue", nearest[0], filters.encoded(queue=nearest[0]))
+    return None
 
 
 def _count(states: Counter[str], status: str) -> int:
     return sum(states[state] for state in STATUSES[status])
 
 
-def _cards(states: Counter[str]) -> dict[str, Any]:
+def _cards(states: Counter[str]) -> dict[str, object]:
     lifetime = counts.lifetime()
     return {
         **{status: f"{_count(states, status):,}" for status in ("all", "waiting", "active")},

@@ -75,9 +75,9 @@ async function perform(rows, work) {
 }
 
 /** `jobs` maps each id to the job as it was shown. */
-async function actOnJobs(button, jobs, alsoBusy = []) {
+async function actOnJobs(button, jobs, alsoBusy = [], notes = {}) {
   const offer = { ...button.dataset };
-  const scope = jobs.size === 1 ? { Job: [...jobs.keys()][0] } : {};
+  const scope = jobs.size === 1 ? { Job: [...jobs.keys()][0], ...notes } : { ...notes };
   const fitting = [...jobs.values()].filter((job) => job.actions?.includes(offer.action) ?? true);
   const periodic = fitting.filter((job) => job.periodic).length;
   if (fitting.length < jobs.size) scope["Left alone"] = `${jobs.size - fitting.length} that ${offer.label} does not fit`;
@@ -91,12 +91,12 @@ function actOnMatches(button, filters, alsoBusy) {
   return perform(alsoBusy, async () => {
     const { refusal, total, periodic, scope, token } = await askJson(`${home}/matches/confirm?${filters}&action=${offer.action}`);
     if (refusal) throw new Error(refusal);
-    return (await confirmed(offer, total, periodic, scope)) && sweep(offer.label, total, token);
+    return (await confirmed(offer, total, periodic, scope)) && actInSteps(offer.label, total, token);
   });
 }
 
 /** Each step is a request of its own, so closing the dialog or the tab stops between two of them. */
-async function sweep(label, total, token) {
+async function actInSteps(label, total, token) {
   const progress = Object.assign($("#dialog-progress"), { max: total, value: 0 });
   const sofar = (done) => `${done.toLocaleString("en")} of ${counted(total)} done. It is safe to stop.`;
   let step;
@@ -113,7 +113,7 @@ async function sweep(label, total, token) {
   } finally {
     dialog.close();
   }
-  return token ? { message: `${step.message}, then stopped. The rest were left as they were.` } : step;
+  return token ? { ...step, ok: false, message: `${step.message}, then stopped. The rest were left as they were.` } : step;
 }
 
 /** By the second half of a double click, another button may have moved under the pointer. */

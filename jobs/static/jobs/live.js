@@ -16,8 +16,9 @@ const on = (name, selector, handle) =>
 class Unreachable extends Error {}
 
 /** Asks the server. Rejects with Unreachable, or with an error whose message is for the person. */
-async function ask(address, { fields, signal = AbortSignal.timeout(60_000) } = {}) {
-  const post = fields && { method: "POST", body: new URLSearchParams({ ...fields, csrfmiddlewaretoken: $("#place").dataset.csrf }) };
+async function ask(address, { fields, signal = AbortSignal.timeout(60_000), freshToken } = {}) {
+  const csrfmiddlewaretoken = freshToken ?? $("#place").dataset.csrf;
+  const post = fields && { method: "POST", body: new URLSearchParams({ ...fields, csrfmiddlewaretoken }) };
   let response, text;
   try {
     response = await fetch(address, { headers: { "HX-Request": "true" }, redirect: "manual", signal, ...post });
@@ -31,6 +32,8 @@ async function ask(address, { fields, signal = AbortSignal.timeout(60_000) } = {
     return new Promise(() => {});
   }
   if (response.status >= 500) throw new Unreachable(`The server answered with error ${response.status}.`);
+  // A login in another tab replaces the CSRF token. Nothing was done, so it is safe to send this again.
+  if (response.status === 403 && post && !freshToken) return ask(address, { fields, freshToken: await ask(`${home}/token`) });
   if (response.status === 403) throw new Error("You do not have permission to do that.");
   if (!response.ok) throw new Error(response.status === 400 ? text : `The server answered with ${response.status}.`);
   return text;
@@ -107,10 +110,10 @@ on("click", "#live a[href^='?']", async (link, event) => {
   if (event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
   const panel = link.rel ? link.closest(".panel") : null;
-  await live.go(link.href);
+  await live.go(link.getAttribute("href"));
   if (panel?.getBoundingClientRect().top < 0) panel.scrollIntoView();
 });
-on("pointermove", "td.actions, td.tick", () => (live.aimedAt = performance.now()));
+on("pointermove", "td.actions, td.tick, #breakdown a", () => (live.aimedAt = performance.now()));
 on("click", "#reconnect", () => live.refresh());
 on("change", "#interval", (select) => {
   localStorage.setItem("jobs.refresh", select.value);

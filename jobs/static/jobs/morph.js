@@ -1,7 +1,16 @@
 // Puts new HTML in place by changing only what differs, so that focus, scroll and selected text stay.
 "use strict";
 
-const morph = (target, html) => htmx.swap(target, html, { swapStyle: "morph:innerHTML" }, { contextElement: target });
+const logs = () => [...document.querySelectorAll("[data-follow]")];
+const showEnd = (log) => (log.scrollTop = log.scrollHeight);
+
+function morph(target, html) {
+  // A live log keeps its end in view, unless the person has scrolled up to read.
+  const beingRead = logs().filter((log) => log.scrollHeight - log.scrollTop - log.clientHeight > 8);
+  htmx.swap(target, html, { swapStyle: "morph:innerHTML" }, { contextElement: target });
+  logs().filter((log) => !beingRead.includes(log)).forEach(showEnd);
+}
+logs().forEach(showEnd);
 
 // What the person has opened, typed, ticked or chosen.
 const USER_STATE = {

@@ -4,6 +4,10 @@
 let choices = [];
 let highlighted = -1;
 let completionsAsked = 0;
+let isSuggesting = false;
+// The answer to the latest request for completions, and a completion that is waiting for it.
+let answered = Promise.resolve([]);
+let completing = Promise.resolve();
 // A queue that was picked for the person must not narrow their search.
 let unchosenQueue = "unchosen" in $("#queue").dataset ? $("#queue").value : null;
 
@@ -24,25 +28,50 @@ function showChoices(found, index = -1) {
 
 function closeChoices() {
   completionsAsked++;
+  isSuggesting = false;
   showChoices([]);
 }
+
+const halves = ({ value, selectionStart }) => ({ before: value.slice(0, selectionStart), after: value.slice(selectionStart) });
 
 async function suggest() {
   const request = ++completionsAsked;
-  const { value, selectionStart } = $("#q");
-  const halves = new URLSearchParams({ before: value.slice(0, selectionStart), after: value.slice(selectionStart) });
-  const answer = await askJson(`${home}/complete?${halves}`).catch(() => ({ choices: [] }));
-  if (request === completionsAsked) showChoices(answer.choices.map((choice) => ({ ...choice, typed: value })));
+  const typed = halves($("#q"));
+  isSuggesting = true;
+  answered = askJson(`${home}/complete?${new URLSearchParams(typed)}`).then(
+    (answer) => answer.choices.map((choice) => ({ ...choice, typed })),
+    () => [],
+  );
+  const found = await answered;
+  const chosen = choices[highlighted]?.label;
+  if (request === completionsAsked) showChoices(found, found.findIndex((choice) => choice.label === chosen));
 }
 
+/** Applies a choice, keeping whatever was typed while it was on its way. */
 function accept({ before, after, typed }) {
-  // A choice made for older text would undo what was typed since.
-  if (typed !== $("#q").value) return;
-  $("#q").value = before + after;
-  $("#q").setSelectionRange(before.length, before.length);
+  const now = halves($("#q"));
+  if (!now.before.startsWith(typed.before) || now.after !== typed.after) return;
+  const head = before + now.before.slice(typed.before.length);
+  $("#q").value = head + after;
+  $("#q").setSelectionRange(head.length, head.length);
   showChoices([]);
-  suggest();
+  if (document.activeElement === $("#q")) suggest();
 }
+
+/** The list on screen may be for older text, so this waits for the latest one and picks from that. */
+function complete(pick, otherwise) {
+  const text = $("#q").value;
+  completing = answered.then((found) => {
+    const choice = pick(found);
+    if (choice) accept(choice);
+    else if (text === $("#q").value) otherwise();
+  });
+  showChoices([]);
+}
+
+const labelled = ({ label }) => (found) => found.find((choice) => choice.label === label);
+const longer = ([first]) => first?.before.length > first?.typed.before.length && first;
+const leaveSearchBar = () => ($("#search a") ?? $("#go")).focus();
 
 function applyFilters() {
   closeChoices();
@@ -51,33 +80,39 @@ function applyFilters() {
   live.go(`${home}?${new URLSearchParams(new FormData($("#filters")))}`);
 }
 
-on("input", "#q", suggest);
+on("input", "#q", () => {
+  showChoices(choices);
+  suggest();
+});
 on("click", "#q", suggest);
 on("focusout", "#q", closeChoices);
 on("keydown", "#q", (input, event) => {
   const move = { ArrowUp: -1, ArrowDown: 1 }[event.key];
+  const tab = event.key === "Tab" && !event.shiftKey;
   // Tab completes a word that was begun; otherwise it leaves the box, as it does anywhere.
-  const begun = !event.shiftKey && choices[0]?.typed.length < choices[0]?.before.length && /[^\s:]$/.test(input.value);
+  const begun = isSuggesting && /[^\s:]$/.test(halves(input).before);
   if (move && !choices.length) suggest();
   else if (move > 0) showChoices(choices, (highlighted + 1) % choices.length);
   else if (move < 0) showChoices(choices, (highlighted > 0 ? highlighted : choices.length) - 1);
-  else if (["Enter", "Tab"].includes(event.key) && highlighted >= 0) accept(choices[highlighted]);
-  else if (event.key === "Tab" && begun) accept(choices[0]);
+  else if (event.key === "Enter" && highlighted >= 0) complete(labelled(choices[highlighted]), applyFilters);
+  else if (tab && highlighted >= 0) complete(labelled(choices[highlighted]), leaveSearchBar);
+  else if (tab && begun) complete(longer, leaveSearchBar);
   else if (event.key === "Escape") closeChoices();
   else return;
   event.preventDefault();
 });
 on("mousedown", "#completions li", (option, event) => {
   event.preventDefault();
-  accept(choices[[...option.parentNode.children].indexOf(option)]);
+  complete(labelled(choices[[...option.parentNode.children].indexOf(option)]), suggest);
 });
 on("change", "#queue", applyFilters);
-on("submit", "#filters", (form, event) => {
+on("submit", "#filters", async (form, event) => {
   event.preventDefault();
+  await completing;
   applyFilters();
 });
 document.addEventListener("keydown", (event) => {
-  if (event.key !== "/" || event.target.matches("input:not([type=checkbox]), select, textarea") || dialog.open) return;
+  if (event.key !== "/" || event.target.matches("input:not([type=checkbox]), select, textarea") || $("dialog[open]")) return;
   event.preventDefault();
   $("#q").focus();
   suggest();

@@ -4,7 +4,7 @@
 const WHOLE_ID = /^[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}$/;
 // Each job as it was when it was ticked. It stays here even if a refresh takes its row away.
 const ticked = new Map();
-// Set while all matches are selected: their total, and the actions that fit any of them.
+// Set while all matches are selected: their total, the actions that fit any of them, and the ids unticked since.
 let allMatches = null;
 // How many jobs match. Counting a search can be slow, so it is not repeated at each refresh.
 let matching = null;
@@ -16,7 +16,8 @@ const filtersNow = () => location.search.slice(1);
 
 function tick(row, isTicked) {
   const { job } = row.dataset;
-  if (!isTicked) ticked.delete(job);
+  if (allMatches) allMatches.except[isTicked ? "delete" : "add"](job);
+  else if (!isTicked) ticked.delete(job);
   else if (!ticked.has(job)) ticked.set(job, shownJob(row));
 }
 
@@ -31,7 +32,7 @@ function showSelection() {
   for (const row of jobRows()) {
     const box = row.querySelector("input");
     row.hidden = !row.dataset.job.includes(part);
-    if (box) box.checked = Boolean(allMatches) || ticked.has(row.dataset.job);
+    if (box) box.checked = allMatches ? !allMatches.except.has(row.dataset.job) : ticked.has(row.dataset.job);
   }
   if ($("#none-with-id")) $("#none-with-id").hidden = visibleRows().length > 0;
   if ($("#tick-all")) {
@@ -42,6 +43,14 @@ function showSelection() {
   if ($("#toolbar")) showToolbar();
 }
 
+/** Which of the selected jobs have no visible row, in words. Empty if all can be seen. */
+function outOfSight() {
+  const rows = jobRows().filter((row) => row.querySelector("input").checked);
+  const filtered = rows.filter((row) => row.hidden).length;
+  const gone = allMatches ? 0 : ticked.size - rows.length;
+  return [filtered && `${filtered} hidden by the ID filter`, gone && `${gone} no longer on this page`].filter(Boolean).join(" and ");
+}
+
 function showToolbar() {
   const fitting = allMatches?.actions ?? [...ticked.values()].flatMap((job) => job.actions);
   const buttons = $$("#toolbar [data-action]");
@@ -50,6 +59,10 @@ function showToolbar() {
   $("#toolbar").hidden = !ticked.size && !allMatches;
   $("#inapplicable").hidden = buttons.some((button) => !button.hidden);
   $("#selected").textContent = allMatches ? `All ${allMatches.total.toLocaleString("en")} matching selected` : `${ticked.size} selected`;
+  if (allMatches?.except.size) $("#selected").append(`, except ${allMatches.except.size}`);
+  $("#out-of-sight").hidden = !outOfSight();
+  $("#out-of-sight span").textContent = `including ${outOfSight()}`;
+  $("#keep-shown").hidden = Boolean(allMatches);
   $("#select-matches").hidden = Boolean(allMatches) || !narrowed || (matching !== null && matching <= ticked.size);
   $("#select-matches").textContent = `Select all ${matching === null ? "" : `${matching.toLocaleString("en")} `}matching`;
 }
@@ -75,12 +88,16 @@ async function countMatches() {
 }
 
 on("change", "#jobs input", (box) => {
-  if (allMatches) jobRows().forEach((row) => tick(row, true));
-  allMatches = null;
   if (box.id !== "tick-all") tick(box.closest("tr"), box.checked);
   else if (box.checked) visibleRows().forEach((row) => tick(row, true));
-  else ticked.clear();
+  else deselect();
   showSelection();
+});
+on("click", "#keep-shown", () => {
+  const shown = visibleRows().map((row) => row.dataset.job);
+  for (const id of ticked.keys()) if (!shown.includes(id)) ticked.delete(id);
+  showSelection();
+  (ticked.size ? $("#deselect") : $("#tick-all"))?.focus({ preventScroll: true });
 });
 on("click", "#select-matches", async () => {
   const filters = filtersNow();
@@ -88,12 +105,14 @@ on("click", "#select-matches", async () => {
   if (filters !== filtersNow() || !ticked.size) return;
   if (answer.refusal) return report({ message: answer.refusal });
   ticked.clear();
-  allMatches = answer;
+  allMatches = { ...answer, except: new Set() };
   showSelection();
-  $("#toolbar button:not([hidden])").focus();
+  $$("#toolbar button").find((button) => button.checkVisibility()).focus();
 });
 on("click", "#toolbar [data-action]", async (button) => {
-  const acted = allMatches ? actOnMatches(button, filtersNow(), ["toolbar"]) : actOnJobs(button, new Map(ticked), ["toolbar"]);
+  const acted = allMatches
+    ? actOnMatches(button, `${filtersNow()}&except=${[...allMatches.except]}`, ["toolbar"])
+    : actOnJobs(button, new Map(ticked), ["toolbar"], outOfSight() ? { Including: outOfSight() } : {});
   if (await acted) deselect();
 });
 on("click", "#deselect", () => {
@@ -101,7 +120,7 @@ on("click", "#deselect", () => {
   $("#tick-all")?.focus({ preventScroll: true });
 });
 on("keydown", "#toolbar", (toolbar, event) => {
-  const buttons = [...toolbar.querySelectorAll("button:not([hidden])")];
+  const buttons = [...toolbar.querySelectorAll("button")].filter((button) => button.checkVisibility());
   const move = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
   if (move) buttons.at((buttons.indexOf(event.target) + move) % buttons.length).focus();
   if (event.key === "Escape") $("#deselect").click();

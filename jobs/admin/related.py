@@ -1,0 +1,55 @@
+"""The jobs next to one job in its workflow."""
+
+from typing import NamedTuple
+from uuid import UUID
+
+from jobs.models import Job
+from jobs.models.workflow import Dependency
+
+MOST_SHOWN = 8
+WAITS_FOR = {
+    "succeeded": "Runs once these succeed",
+    "failed": "Runs if one of these fails",
+    "ended": "Runs once these end",
+}
+
+
+class Neighbour(NamedTuple):
+    id: UUID
+    name: str
+    state: str
+
+
+class Relation(NamedTuple):
+    title: str
+    jobs: list[Neighbour]
+    has_more: bool
+
+
+def relations(job: Job) -> list[Relation]:
+    """Only those that it has."""
+    if not job.workflow_id:
+        return []
+    # By their outcome, those that it may still be waiting for come before the ones that succeeded.
+    before = (
+        Dependency.objects.filter(job_id=job.id).order_by("outcome").values_list("depends_on_id", flat=True)
+    )
+    after = Dependency.objects.filter(depends_on_id=job.id).values_list("job_id", flat=True)
+    spawned = Job.objects.filter(workflow_id=job.workflow_id, created__gte=job.created, spawned_by=job.id)
+    groups = {
+        "Spawned by": [job.spawned_by] if job.spawned_by else [],
+        WAITS_FOR[job.when or "succeeded"]: list(before[: MOST_SHOWN + 1]),
+        "Spawned": list(spawned.order_by("created").values_list("id", flat=True)[: MOST_SHOWN + 1]),
+        "Awaited by": list(after[: MOST_SHOWN + 1]),
+    }
+    known = neighbours([id for ids in groups.values() for id in ids])
+    found = (
+        Relation(title, [known[id] for id in ids[:MOST_SHOWN] if id in known], len(ids) > MOST_SHOWN)
+        for title, ids in groups.items()
+    )
+    return [relation for relation in found if relation.jobs]
+
+
+def neighbours(ids: list[UUID]) -> dict[UUID, Neighbour]:
+    jobs = Job.objects.filter(id__in=ids).live("state").values_list("id", "job_name", "handler", "state")
+    return {id: Neighbour(id, name or handler, state) for id, name, handler, state in jobs}
