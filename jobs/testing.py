@@ -1,10 +1,10 @@
 """For a project's own tests."""
 
 from collections.abc import Collection
-from time import monotonic
 
+from jobs.core.work import Report, Room
 from jobs.declaring.registry import registry
-from jobs.engine import schedules
+from jobs.engine import delays, schedules
 from jobs.engine.claim import Claimer
 from jobs.engine.settle import settle
 from jobs.worker.announce import announce
@@ -24,15 +24,16 @@ def run_jobs(queues: Collection[str] | None = None, *, delayed: bool = False, li
     with capturing(logs.append):
         schedules.fire_ticks(registry.recurring)
         while ran < limit:
-            if batch := Claimer("inline", queues, registry.limits()).claim(lambda handler: 1):
+            limits = registry.handler_limits()
+            if batch := Claimer("inline", queues, limits).claim(lambda handler: Room(1, 1), 1):
                 [work] = batch.work
                 logs.clear()
                 outcome = run_attempt(
-                    work, registry.handlers[work.handler], monotonic(), lambda attempt: None
+                    work, registry.handlers[work.handler], batch.origin, lambda attempt: None
                 )
                 outcome.logs = "".join(logs) or None
-                announce(settle(batch, [(work, outcome)]))
+                announce(settle([Report(batch, work, outcome)], limits).ended)
                 ran += 1
-            elif not schedules.release_due(early=delayed):
+            elif not delays.release_due(delayed, limits):
                 break
     return ran

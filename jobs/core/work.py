@@ -34,6 +34,7 @@ class Limits(Struct, frozen=True, omit_defaults=True):
 
 # A worker's handlers, by name.
 HandlerLimits = Mapping[str, Limits]
+NO_HANDLERS: HandlerLimits = {}
 
 
 class Room(NamedTuple):
@@ -84,6 +85,8 @@ class Work(Struct, array_like=True, gc=False):
     # How many times in a row a worker has vanished while holding it.
     losses: int = 0
     full_row: bool = True
+    # Whether no attempt at it has been recorded.
+    is_first: bool = False
     due: datetime | None = None
     # The results of the steps that earlier attempts finished, by name.
     steps: dict[str, str] | None = None
@@ -125,8 +128,6 @@ class Outcome(Struct, omit_defaults=True, gc=False):
     logs: str | None = None
     progress: Progress | None = None
     provider_task_id: str | None = None
-    # The attempt's id. The engine chooses one if this is unset.
-    id: UUID | None = None
     # Jobs to enqueue with a success, each from `JobSpec.encode`.
     spawned: Sequence[bytes] = ()
     # For a stopped attempt: whether the item has to run alone next.

@@ -1,4 +1,4 @@
-"""All that differs between PostgreSQL and SQLite in the engine's own statements.
+"""The engine's SQL toolkit: transactions, locks and writes of many rows, on PostgreSQL and SQLite.
 
 Many rows travel to the database as one JSON document, which costs far less Python than a parameter for each
 value. Values are as the columns store them, so a JSON column takes text.
@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import lru_cache
+from string import Formatter
 from time import sleep
 from typing import Any, NamedTuple, TypeVar
 from uuid import UUID
@@ -30,7 +31,10 @@ T = TypeVar("T")
 _encode = msgspec.json.Encoder(uuid_format="hex").encode
 
 # This frees the locks of a process that freezes inside a transaction.
-_BEGIN = "SELECT clock_timestamp(), set_config('idle_in_transaction_session_timeout', %s, true)"
+_BEGIN = (
+    "SELECT clock_timestamp(), set_config('idle_in_transaction_session_timeout', %s, true), "
+    "set_config('lock_timeout', %s, true)"
+)
 # A queue's tables outgrow their statistics in seconds, so the planner is held to the indexes.
 _BY_INDEX = "".join(
     f", set_config('{name}', 'off', true)"
@@ -50,23 +54,69 @@ def on_postgres() -> bool:
     return connections[DEFAULT_DB_ALIAS].vendor == "postgresql"
 
 
+def has_one_writer() -> bool:
+    return not on_postgres()
+
+
 def to_json(value: Any) -> str:
     return _encode(value).decode()
 
 
 @contextmanager
-def atomic(by_index: bool = True) -> Iterator[datetime]:
-    """A transaction, and the database's time. On SQLite it holds the write lock from the start."""
-    joined = connection.in_atomic_block
-    with transaction.atomic():
-        if not on_postgres():
+def atomic(by_index: bool = True, lock_wait_ms: int = 0) -> Iterator[datetime]:
+    """A transaction, and the database's time. On SQLite it holds the write lock from the start.
+
+    On PostgreSQL, a wait for a lock that outlasts `lock_wait_ms` raises, if that is given.
+    """
+    database = connections[DEFAULT_DB_ALIAS]
+    if database.vendor != "postgresql":
+        with transaction.atomic():
             run("DELETE FROM jobs_pausedqueue WHERE 0")
             yield datetime.now(UTC)
-        elif joined:  # The rest of the caller's transaction must not inherit the planner settings.
+    elif database.in_atomic_block:  # The rest of the caller's transaction must not inherit our settings.
+        with transaction.atomic():
             yield run("SELECT clock_timestamp()")[0][0].astimezone(UTC)
-        else:
-            patience_ms = int(max(5, setting("JOBS_LEASE_SECONDS") / 3) * 1000)
-            yield run(_BEGIN + _BY_INDEX * by_index, [str(patience_ms)])[0][0].astimezone(UTC)
+    else:
+        idle_ms = int(max(5, setting("JOBS_LEASE_SECONDS") / 3) * 1000)
+        with _read_committed(database), transaction.atomic():
+            begun = run(_BEGIN + _BY_INDEX * by_index, [str(idle_ms), str(lock_wait_ms)], prepare=True)
+            yield begun[0][0].astimezone(UTC)
+
+
+@contextmanager
+def _read_committed(database: Any) -> Iterator[None]:
+    """The engine reads after it locks, and must then see what the last holder of the lock wrote."""
+    from psycopg import IsolationLevel
+
+    database.close_if_health_check_failed()
+    database.ensure_connection()
+    raw = database.connection
+    if raw.pgconn.transaction_status:  # Autocommit is off, and the caller's transaction has begun.
+        yield
+        return
+    chosen, raw.isolation_level = raw.isolation_level, IsolationLevel.READ_COMMITTED
+    try:
+        yield
+    finally:
+        if not raw.pgconn.transaction_status:
+            raw.isolation_level = chosen
+
+
+def sees_old_snapshot() -> bool:
+    """Whether the current transaction is blind to what others have committed since it began."""
+    return on_postgres() and run("SHOW transaction_isolation")[0][0] in ("repeatable read", "serializable")
+
+
+@contextmanager
+def outside_transaction() -> Iterator[None]:
+    """Queries in this block use a second connection, and so see what is committed now."""
+    original = connections[DEFAULT_DB_ALIAS]
+    second = connections[DEFAULT_DB_ALIAS] = original.copy()
+    try:
+        yield
+    finally:
+        connections[DEFAULT_DB_ALIAS] = original
+        second.close()
 
 
 def let_others_write() -> None:
@@ -83,9 +133,27 @@ def run(statement: str, params: Sequence[Any] = (), prepare: bool = False) -> li
         return sqlite.execute(statement, [_for_sqlite(value) for value in params]).fetchall()
 
 
-def select(row_type: type[T], statement: str, params: Sequence[Any] = ()) -> list[T]:
+def select(row_type: type[T], statement: str, params: Sequence[Any] = (), prepare: bool = False) -> list[T]:
     """Rows as array-like Structs. Times in the statement go through `time`."""
-    return msgspec.convert(run(statement, params), list[row_type], strict=False)  # type: ignore[valid-type]
+    return msgspec.convert(run(statement, params, prepare), list[row_type], strict=False)  # type: ignore[valid-type]
+
+
+def select_for_each(
+    row_type: type[T], statement: str, types: Mapping[str, str], inputs: Sequence[Row]
+) -> list[T]:
+    """Run a SELECT once for each input, whose values stand in it as {name}. `types` gives their SQL types."""
+    if len(inputs) > 1 and on_postgres():  # Only there does each statement cost a round trip.
+        declared = ", ".join(f'"{name}" {kind}' for name, kind in types.items())
+        lateral = statement.format_map({name: f'input."{name}"' for name in types})
+        each = f"SELECT a.* FROM json_to_recordset(%s::json) AS input ({declared}), LATERAL ({lateral}) a"
+        return select(row_type, each, [to_json(inputs)], prepare=True)
+    names = [name for _, name, _, _ in Formatter().parse(statement) if name]
+    plain = statement.format_map(
+        {name: f"%s::{kind}" if on_postgres() else "%s" for name, kind in types.items()}
+    )
+    return [
+        row for one in inputs for row in select(row_type, plain, [one[name] for name in names], prepare=True)
+    ]
 
 
 def now() -> str:
@@ -106,6 +174,17 @@ def id_list(ids: Collection[UUID]) -> tuple[str, str]:
     if on_postgres():
         return "SELECT unnest(%s::uuid[])", f"{{{document[1:-1]}}}"
     return "SELECT value FROM json_each(%s)", document
+
+
+def text_list(texts: Collection[str]) -> tuple[str, str]:
+    """The same for text."""
+    source = "json_array_elements_text(%s::json)" if on_postgres() else "json_each(%s)"
+    return f"SELECT value FROM {source}", to_json(list(texts))
+
+
+def any_of(subquery: str) -> str:
+    """Like IN, but PostgreSQL then always runs the subquery first and looks its few values up."""
+    return f"= ANY(ARRAY({subquery}))" if on_postgres() else f"IN ({subquery})"
 
 
 def among(ids: Collection[UUID]) -> RawSQL:
@@ -140,6 +219,20 @@ def insert(*tables: Rows) -> None:
                 run(_insert(postgres, *shape), params)
 
 
+def insert_new(model: Model, rows: Sequence[Row]) -> None:
+    """Insert the rows that break no unique constraint."""
+    for shape, params in _steps(on_postgres(), model, rows, {}):
+        run(f"{_insert(on_postgres(), *shape)} WHERE true ON CONFLICT DO NOTHING", params, prepare=True)
+
+
+def add_up(model: Model, rows: Sequence[Row], column: str) -> None:
+    """Add each row's `column` to the row that has its other values, which are a unique key, or insert it."""
+    for shape, params in _steps(on_postgres(), model, rows, {}):
+        key = ", ".join(f'"{name}"' for name in rows[0] if name != column)
+        added = f'"{column}" = {model._meta.db_table}."{column}" + excluded."{column}"'
+        run(f"{_insert(on_postgres(), *shape)} WHERE true ON CONFLICT ({key}) DO UPDATE SET {added}", params)
+
+
 def update(model: Model, rows: Sequence[Row], shared: Mapping[str, Any] = {}) -> None:
     """Write each row's columns, whichever it has, to the row with its id."""
     by_columns = defaultdict(list)
@@ -147,7 +240,21 @@ def update(model: Model, rows: Sequence[Row], shared: Mapping[str, Any] = {}) ->
         by_columns[tuple(row)].append(row)
     for alike in by_columns.values():
         for shape, documents in _steps(on_postgres(), model, alike, shared):
-            run(_update(on_postgres(), *shape), documents)
+            run(_update(on_postgres(), *shape), documents, prepare=len(alike) == 1)
+
+
+def update_and_select(
+    model: Model, ids: Collection[UUID], changes: Row, columns: str, joins: str
+) -> list[tuple[Any, ...]]:
+    """Change these rows, and select from them as `item`. On PostgreSQL it is one pass over them."""
+    listed, param = id_list(ids)
+    table, assignments = model._meta.db_table, ", ".join(f'"{name}" = %s' for name in changes)
+    update = f"UPDATE {table} SET {assignments} WHERE id {any_of(listed)}"
+    params = [*changes.values(), param]
+    if on_postgres():
+        return run(f"WITH item AS ({update} RETURNING *) SELECT {columns} FROM item {joins}", params, True)
+    run(update, params)
+    return run(f"SELECT {columns} FROM {table} item {joins} WHERE item.id IN ({listed})", [param])
 
 
 def _steps(

@@ -1,216 +1,259 @@
-"""Takes ready work for a worker: highest priority first, then whichever was due first.
+"""Takes ready work for a worker, within its room and each handler's limits.
 
-Ready items are indexed by lane, a pair of queue and handler. So a backlog that a worker may not take
-(paused, unserved, unregistered or at its concurrency limit) costs it one index probe, whatever its size.
+Ready items are indexed by lane. So a backlog that a worker may not take (paused, unserved, unregistered,
+at its concurrency limit or past its rate) costs it one index probe, whatever its size.
 """
 
 import math
-import time
-from collections import Counter
-from collections.abc import Callable, Collection, Mapping
-from datetime import datetime, timedelta
-from uuid import UUID, uuid4
+import random
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Sequence
+from datetime import datetime
+from time import monotonic
+from typing import Literal
+from uuid import UUID
 
-from msgspec import Struct
+from django.db import Error
 
-from jobs.core.conf import setting
-from jobs.core.work import Batch, Work
+from jobs.core.states import FAILED, NOT_READY, READY, SCHEDULED
+from jobs.core.work import START_WITHIN_SECONDS, Batch, HandlerLimits, Report, Room
 from jobs.db import sql
+from jobs.db.errors import is_contention, is_sqlite_busy
+from jobs.engine import holding, keys, leases, operate, rates
+from jobs.engine.choosing import Candidate, Choice
+from jobs.engine.locks import current_states, lock_jobs
+from jobs.engine.settle import settle
+from jobs.engine.survey import Cursor, Ration, Survey
+from jobs.errors import NotFound, Refused
+from jobs.models import WorkItem
+from jobs.stats import pending
+from jobs.stats.lanes import Lane
 
 MAX_BATCH = 1_000
-MAX_WEIGHT = 4_000_000
-# Finding the lanes means stepping over claimed items that await vacuum, so a quick drain reuses them.
-REUSE_LANES_SECONDS = 0.1
-CLAIMABLE = "stored_state = 'ready' AND lease IS NULL AND turn = 0"
-NOT_PAUSED = "queue NOT IN (SELECT name FROM jobs_pausedqueue)"
-
-
-class Lane(Struct, array_like=True, gc=False):
-    """A lane, and the place in it where the search for work starts."""
-
-    queue: str
-    handler: str
-    rank: int
-    due: datetime
-    id: UUID
-
-
-class Candidate(Struct, array_like=True, gc=False):
-    lane: int
-    rank: int
-    due: datetime
-    id: UUID
-    weight: int
-    suspect: bool
-
-
-def ready_lanes(by_rank: bool = False) -> list[Lane]:
-    """The first item of each lane that is not paused or, `by_rank`, of each priority in every lane."""
-    first = (
-        f"SELECT id FROM jobs_workitem WHERE {CLAIMABLE} {{}} ORDER BY queue, handler, rank, due, id LIMIT 1"
-    )
-    # No rank reaches 101. SQLite would answer a plain `>` on the pair by walking the whole lane.
-    onward = (
-        f"AND (queue, handler, rank) >= (head.queue, head.handler, {'head.rank + 1' if by_rank else 101})"
-    )
-    statement = f"""
-        WITH RECURSIVE heads (id) AS (
-            SELECT ({first.format("")})
-            UNION ALL
-            SELECT (SELECT ({first.format(onward)}) FROM jobs_workitem head WHERE id = heads.id)
-            FROM heads WHERE heads.id IS NOT NULL
-        )
-        SELECT queue, handler, rank, {sql.time("due")}, item.id
-        FROM heads CROSS JOIN jobs_workitem item
-        WHERE item.id = heads.id {"" if by_rank else f"AND {NOT_PAUSED}"}
-    """
-    return sql.select(Lane, statement)
+# A drain of large batches looks for new lanes this often; after a small batch it always looks.
+REUSE_LANES_SECONDS, LARGE_BATCH = 0.1, 20
+# After work was seen and none was got, because another worker was looking at it.
+LOST_RACE_SECONDS = 0.02
+Order = Literal["priority", "listed", "round_robin", "random"]
+RoomFor = Callable[[str], Room | None]
 
 
 class Claimer:
-    """One worker's claims. `limits` maps each handler that it has to its concurrency, if it has one."""
+    """One worker's claims. `limits` has an entry for each handler that it can run.
 
-    def __init__(self, worker: str, queues: Collection[str] | None, limits: Mapping[str, int | None]) -> None:
+    With an `order` other than "priority", its queues come one before another, as in RQ's dequeue strategies.
+    """
+
+    def __init__(
+        self, worker: str, queues: Collection[str] | None, limits: HandlerLimits, order: Order = "priority"
+    ) -> None:
         self.worker = worker
         self.queues = queues
         self.limits = limits
-        # Whether the last claim saw work and got none, because another worker was looking at it.
-        self.lost_race = False
+        self.order = order
+        # By `time.monotonic`: when work that the last claim could not take is worth another try.
+        self.retry_at = math.inf
         # Handlers that this worker has seen work for, and does not have.
-        self.strangers: set[str] = set()
-        self._lanes: list[Lane] = []
-        self._lanes_expire = 0.0
+        self.unknown_handlers: set[str] = set()
+        self._survey = Survey(self._serves)
+        self._survey_expires = self._forget_rates_at = 0.0
+        self._key_checks = Ration()
+        self._places: dict[str, float] = {queue: place for place, queue in enumerate(queues or ())}
+        self._lanes_used = 1
+        self._turns = 0
 
     def can_take(self, queue: str, handler: str) -> bool:
         return handler in self.limits and (self.queues is None or queue in self.queues)
 
-    def lanes(self) -> list[Lane]:
-        """The lanes that hold work for this worker."""
-        served = [lane for lane in ready_lanes() if self.queues is None or lane.queue in self.queues]
-        self.strangers.update(lane.handler for lane in served if lane.handler not in self.limits)
-        return [lane for lane in served if lane.handler in self.limits]
+    def has_work(self) -> bool:
+        """Whether a claim is worth trying. It only reads: on SQLite a claim takes the write lock."""
+        self._survey.refresh()
+        return bool(self._survey.with_work()) or self._keys_wait()
 
-    def claim(self, share_of: Callable[[str], float], most: int = MAX_BATCH) -> Batch | None:
-        """Claim one batch. `share_of` gives the part of a batch that one item of a handler fills."""
-        if time.monotonic() > self._lanes_expire:
-            self._lanes = []
-        self.lost_race = False
-        with sql.atomic() as now:
-            chosen = self._choose(share_of, most, now) if self._lanes else []
-            if not chosen:
-                self._lanes = self.lanes()
-                self._lanes_expire = time.monotonic() + REUSE_LANES_SECONDS
-                chosen = self._choose(share_of, most, now)
-            self.lost_race = (self.lost_race or bool(self._lanes)) and not chosen
-            if len(chosen) < 20:
-                self._lanes = []
-            return self._lease(chosen, now) if chosen else None
+    def claim(self, room_for: RoomFor, most: int = MAX_BATCH) -> Batch | None:
+        self.retry_at = math.inf
+        is_stale = monotonic() > self._survey_expires
+        try:
+            batch = None if is_stale else self._claim(room_for, most)
+            if batch is None:
+                if self._keys_wait() and keys.admit_waiting(self.limits) == keys.CHECKS_PER_ROUND:
+                    self._retry_in(0)
+                self._survey.refresh()
+                self._survey_expires = monotonic() + REUSE_LANES_SECONDS
+                batch = self._claim(room_for, most)
+        except Error as error:
+            self._survey_expires = 0
+            if is_sqlite_busy(error) or not is_contention(error):
+                raise
+            self._retry_in(LOST_RACE_SECONDS)
+            return None
+        if batch is None or len(batch.work) < LARGE_BATCH:
+            self._survey_expires = 0
+        return batch
 
-    def _choose(self, share_of: Callable[[str], float], most: int, now: datetime) -> list[UUID]:
-        full = self._full_handlers(now)
-        self._lanes = [lane for lane in self._lanes if lane.handler not in full]
-        self._lanes.sort(key=lambda lane: (lane.rank, lane.due, lane.id))
-        shares: list[float] = []
-        quotas: list[int] = []
-        reach = 0.0
-        for place, lane in enumerate(self._lanes, 1):
-            # A waiting item would hold a limited handler's slot, so those are claimed alone.
-            share = 1 if self.limits[lane.handler] else min(1, max(1 / MAX_BATCH, share_of(lane.handler)))
-            shares.append(share)
-            # The first lane can fill the batch, and so can any number of lanes that take turns.
-            quotas.append(min(int(1 / share), math.ceil(most / place)))
-            if (reach := reach + share) >= 4:  # Enough lanes to fill this batch and a few rivals'.
-                break
-        candidates = _candidates(self._lanes, quotas)
-        if len(quotas) > 1:
-            candidates.sort(key=lambda item: (item.rank, item.due, item.id))
+    def _serves(self, lane: Lane) -> bool:
+        if lane.handler not in self.limits and (self.queues is None or lane.queue in self.queues):
+            self.unknown_handlers.add(lane.handler)
+        return self.can_take(lane.queue, lane.handler)
 
-        chosen: list[UUID] = []
-        last_taken: dict[int, Candidate] = {}
-        filled = 0.0
-        for item in candidates:
-            filled += 1 if item.suspect else max(shares[item.lane], item.weight / MAX_WEIGHT)
-            if chosen and filled > 1.0001:
-                break
-            chosen.append(item.id)
-            last_taken[item.lane] = item
-            quotas[item.lane] -= 1
-            # What follows in a lane past its quota is unknown, and might come before the next candidate.
-            if not quotas[item.lane] or len(chosen) == most:
-                break
-        for number, item in last_taken.items():
-            lane = self._lanes[number]
-            lane.rank, lane.due, lane.id = item.rank, item.due, item.id
-        return chosen
+    def _keys_wait(self) -> bool:
+        if not self._key_checks.allows:
+            return False
+        with self._key_checks.spending():
+            return pending.key_checks(self.limits)
 
-    def _full_handlers(self, now: datetime) -> set[str]:
-        limits = {lane.handler: limit for lane in self._lanes if (limit := self.limits[lane.handler])}
-        if not limits:
-            return set()
-        # Waiting for another worker's lock would hold up every other handler too.
-        contested = {handler for handler in limits if not sql.try_lock(f"jobs concurrency {handler}")}
-        self.lost_race |= bool(contested)
-        leased = sql.run(
-            "SELECT handler FROM jobs_workitem WHERE lease IS NOT NULL AND lease_until > %s", [now]
+    def _retry_in(self, seconds: float) -> None:
+        self.retry_at = min(self.retry_at, monotonic() + seconds)
+
+    def _claim(self, room_for: RoomFor, most: int) -> Batch | None:
+        handlers = {lane.handler for lane in self._survey.with_work()}
+        rooms = {handler: room for handler in handlers if (room := room_for(handler)) and room.items > 0}
+        if not rooms or most < 1:
+            return None
+        asked_at = monotonic()
+        with sql.atomic(lock_wait_ms=keys.LOCK_WAIT_MS) as now:
+            origin = monotonic()
+            self._apply_limits(rooms, now)
+            chosen = self._within_key_rates(self._choose(rooms, most), now)
+            if not chosen or not (batch := holding.lease(chosen, self.worker, now, origin)):
+                return None
+            for handler in rooms:
+                if (limits := self.limits[handler]).rate or limits.key_rate:
+                    batch.rated[handler] = limits
+            if batch.rated:
+                self._reserve_rates(batch)
+        if self.order == "round_robin":
+            self._places[batch.work[0].queue] = max(self._places.values(), default=0) + 1
+        return self._if_still_ours(batch, asked_at)
+
+    def _if_still_ours(self, batch: Batch, asked_at: float) -> Batch | None:
+        """A claim that was held up may have been cancelled since, or be too late for the rate it reserved."""
+        is_late = monotonic() > asked_at + START_WITHIN_SECONDS
+        is_spoiled = is_late and (leases.revoked([batch]) or batch.rated)
+        batch.start_by = 0 if is_spoiled else monotonic() + START_WITHIN_SECONDS
+        if not is_spoiled or settle([Report(batch, work, None) for work in batch.work], self.limits).deferred:
+            return batch
+        if batch.rated:
+            rates.confirm(batch, [], 0)
+        self._retry_in(0)
+        return None
+
+    def _apply_limits(self, rooms: dict[str, Room], now: datetime) -> None:
+        """Shrink each room to what its handler's concurrency and rate still allow."""
+        for handler, room in list(rooms.items()):
+            limits = self.limits[handler]
+            if not (limits.concurrency or limits.rate or limits.key_rate):
+                continue
+            # Waiting for another worker's lock would hold up every other handler too.
+            if not sql.try_lock(f"jobs limits {handler}"):
+                self._retry_in(LOST_RACE_SECONDS)
+                del rooms[handler]
+                continue
+            if limits.concurrency:
+                # An item that waited in a batch would hold a place for nothing, so those are claimed alone.
+                free = limits.concurrency - holding.leased_count(handler, now)
+                room = Room(min(room.items, free), room.share and 1, room.suspects)
+            if limits.rate and (
+                use := rates.used(handler, [rates.WHOLE_HANDLER], now).get(rates.WHOLE_HANDLER)
+            ):
+                room = room._replace(items=min(room.items, limits.rate.count - use.starts))
+                if room.items <= 0:
+                    self._retry_in((use.frees_at - now).total_seconds())
+            elif limits.rate:
+                room = room._replace(items=min(room.items, limits.rate.count))
+            rooms[handler] = room
+            if room.items <= 0:
+                del rooms[handler]
+
+    def _choose(self, rooms: dict[str, Room], most: int) -> list[tuple[str, Candidate]]:
+        """Handlers that run one after another form one group, and each of the others a group of its own."""
+        groups: dict[str | None, list[Cursor]] = defaultdict(list)
+        for lane in self._survey.with_work():
+            if room := rooms.get(lane.handler):
+                groups[None if room.share else lane.handler].append(lane)
+        if self.order == "random":
+            self._places = {queue: random.random() for queue in self._places}
+        choice = Choice(rooms, lambda queue: 0 if self.order == "priority" else self._places.get(queue, 0))
+        # A different group goes first each time, in case the first fills the batch.
+        self._turns += 1
+        in_turn = [groups[name] for name in sorted(groups, key=str)]
+        first = self._turns % max(1, len(in_turn))
+        for done, lanes in enumerate(in_turn[first:] + in_turn[:first]):
+            before, fair_share = (
+                len(choice.chosen),
+                math.ceil((most - len(choice.chosen)) / (len(groups) - done)),
+            )
+            most_lanes = min(fair_share, 2 * self._lanes_used + 1)
+            while lanes and fair_share and not choice.is_closed and len(choice.chosen) == before:
+                starts = [(lane.due, lane.id) for lane in lanes]
+                used = choice.take_from(lanes, fair_share, most_lanes)
+                self._lanes_used = max(used, self._lanes_used // 2)
+                lanes, most_lanes = [lane for lane in lanes if lane.has_work], 2 * most_lanes
+                if starts == [(lane.due, lane.id) for lane in lanes]:
+                    break
+        if groups and not choice.chosen and self._survey.is_exact:
+            self._retry_in(LOST_RACE_SECONDS)
+        return choice.chosen
+
+    def _within_key_rates(self, chosen: Sequence[tuple[str, Candidate]], now: datetime) -> list[UUID]:
+        """The ids to lease. An item whose key has spent its rate goes back to its line."""
+        keyed = defaultdict(list)
+        for handler, item in chosen:
+            if item.concurrency_key and self.limits[handler].key_rate:
+                keyed[handler].append((item.concurrency_key, item.id))
+        refused: set[UUID] = set()
+        until: dict[keys.Key, datetime] = {}
+        for handler, own in keyed.items():
+            rate = self.limits[handler].key_rate
+            assert rate
+            used = rates.used(handler, {key for key, _ in own}, now)
+            starts = Counter({key: use.starts for key, use in used.items()})
+            for key, id in own:
+                starts[key] += 1
+                if starts[key] > rate.count:
+                    refused.add(id)
+                    until[handler, key] = used[key].frees_at if key in used else now
+        if not refused:
+            return [item.id for _, item in chosen]
+        keys.send_back(refused, until)
+        self._retry_in(0)
+        return [item.id for _, item in chosen if item.id not in refused]
+
+    def _reserve_rates(self, batch: Batch) -> None:
+        rates.reserve(batch)
+        if monotonic() > self._forget_rates_at and sql.try_lock("jobs forget rates"):
+            self._forget_rates_at = monotonic() + 60
+            rates.forget_expired(batch.claimed)
+
+
+def claim_job(job_id: UUID, worker: str, actor: operate.Actor | None = None) -> Batch:
+    """Take the next item of one waiting or failed job, whatever it waits for. Raises NotFound or Refused."""
+    actor = actor or operate.Actor(worker, "command")
+    with sql.atomic() as now:
+        origin = monotonic()
+        if not (job := lock_jobs([job_id]).get(job_id)):
+            raise NotFound(f"No job has the id {job_id}.")
+        state = current_states([job], [job])[job_id]
+        if job.rq_job_id:
+            raise Refused(f"Job {job_id} is an RQ job, which only RQ's worker can run.")
+        if state not in (READY, SCHEDULED, NOT_READY, FAILED):
+            raise Refused(f"Job {job_id} is {state}; only a waiting or failed job can be run.")
+        if state != READY:
+            operate.act("retry" if state == FAILED else "promote", job_id, actor)
+        elif job.state == SCHEDULED:  # It has come due, and no worker has noticed yet.
+            operate.perform("promote", [job], {job_id: state}, actor, now)
+        own = (
+            WorkItem.stored.filter(id=job_id, full_row=False),
+            WorkItem.stored.filter(full_row=True, job_id=job_id),
         )
-        taken = Counter(handler for (handler,) in leased)
-        return contested | {handler for handler, limit in limits.items() if taken[handler] >= limit}
-
-    def _lease(self, ids: list[UUID], now: datetime) -> Batch:
-        # A random token spreads over its index, which lets PostgreSQL reuse dead entries before a vacuum.
-        lease = uuid4()
-        listed, param = sql.id_list(ids)
-        sql.run(
-            f"""UPDATE jobs_workitem
-            SET stored_state = 'running', lease = %s, lease_until = %s, claimed = %s, worker = %s
-            WHERE id IN ({listed})""",
-            [lease, now + timedelta(seconds=setting("JOBS_LEASE_SECONDS")), now, self.worker, param],
+        for rows in own:
+            ready = (
+                rows.filter(stored_state=READY, lease=None).order_by("due", "id").values_list("id", flat=True)
+            )
+            if (ids := list(ready[:1])) and (batch := holding.lease(ids, worker, now, origin)):
+                WorkItem.stored.filter(id=ids[0]).update(turn=0)
+                batch.start_by = math.inf
+                return batch
+        raise Refused(
+            f"Job {job_id} has no work to run now: a worker may still hold it, or it only enqueues others."
         )
-        return Batch(lease, self.worker, now, leased_work(lease))
-
-
-def leased_work(lease: UUID) -> list[Work]:
-    statement = f"""
-        SELECT item.id, job_id, parent_id, item.queue, item.handler, rank,
-            attempts, failure_count, max_attempts,
-            CASE WHEN parent_id IS NULL THEN job.args ELSE item.args END,
-            CASE WHEN parent_id IS NULL THEN job.kwargs ELSE item.kwargs END,
-            query, {sql.time("item.query_from")}, {sql.time("item.query_to")},
-            query_start_offset, start_time_offset, max_documents, provider_task_id
-        FROM jobs_workitem item JOIN jobs_job job ON job.id = job_id
-        WHERE lease = %s ORDER BY rank, due, item.id
-    """
-    return sql.select(Work, statement, [lease])
-
-
-def _candidates(lanes: list[Lane], quotas: list[int]) -> list[Candidate]:
-    """Lock the first items of each lane, up to its quota."""
-    in_lane = f"""
-        SELECT {{}}, rank, {sql.time("due")}, id, weight, suspect FROM jobs_workitem
-        WHERE {CLAIMABLE} AND queue = {{}} AND handler = {{}} AND (rank, due, id) >= ({{}}, {{}}, {{}})
-            AND NOT EXISTS (SELECT 1 FROM jobs_pausedqueue WHERE name = {{}})
-        ORDER BY rank, due, id LIMIT {{}} {sql.for_update(skip_locked=True)}
-    """
-    searches = [
-        {
-            "number": number,
-            "queue": lane.queue,
-            "handler": lane.handler,
-            "rank": lane.rank,
-            "due": lane.due,
-            "id": lane.id,
-            "paused": lane.queue,
-            "quota": quota,
-        }
-        for number, (lane, quota) in enumerate(zip(lanes, quotas, strict=False))
-    ]
-    if len(searches) > 1 and sql.on_postgres():  # Only there does each statement cost a round trip.
-        statement = f"""
-            SELECT item.* FROM json_to_recordset(%s::json) AS lane (
-                number int, queue text, handler text, rank smallint, due timestamptz, id uuid,
-                paused text, quota int
-            ), LATERAL ({in_lane.format(*(f"lane.{name}" for name in searches[0]))}) item
-        """
-        return sql.select(Candidate, statement, [sql.to_json(searches)])
-    statement = in_lane.replace("{}", "%s")
-    return [item for search in searches for item in sql.select(Candidate, statement, list(search.values()))]

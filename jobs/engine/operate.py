@@ -3,25 +3,27 @@
 import tempfile
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from datetime import datetime
+from importlib import import_module
+from types import ModuleType
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from django.db import IntegrityError, transaction
+from django.db import DatabaseError, IntegrityError, transaction
 from django.db.models import QuerySet
 
 from jobs.core import values
 from jobs.core.states import DISABLED, ENDED, RUNNING
 from jobs.core.work import START_WITHIN_SECONDS
 from jobs.db import sql
-from jobs.engine import effects, wakeups
+from jobs.db.errors import is_contention, is_sqlite_busy
+from jobs.engine import closing, effects, items, wakeups
 from jobs.engine.actions import ACTIONS, Action
-from jobs.engine.enqueue import UniqueKey, find_duplicates
-from jobs.engine.executions import LockedJob, lock_jobs
+from jobs.engine.locks import LockedJob, current_states, lock_jobs
+from jobs.engine.unique import UniqueKey, find_duplicates
 from jobs.errors import InvalidInput, NotFound, Refused
-from jobs.models import History, Job
+from jobs.models import History
 
 JOBS_PER_TRANSACTION = 1_000
 MISSING = "no job has this id"
@@ -75,20 +77,19 @@ def act_on_ids(
 
 
 def act_on_matches(
-    action: str | Action, matches: QuerySet[Job], actor: Actor, dry_run: bool = False
+    action: str | Action, matches: Iterable[Sequence[UUID]], actor: Actor, dry_run: bool = False
 ) -> Iterator[Report]:
-    """Act on the jobs that match now, in short transactions. Yields the totals so far, at least once."""
+    """Act on ids that come in chunks, in short transactions. Yields the totals so far, at least once."""
     action = _named(action)
     report = Report()
     rehearsal: Rehearsal | None = {} if dry_run else None
-    # With twins side by side, only the latest keys need remembering.
-    order = ("unique_key", "handler") if dry_run and action.revives else ()
+    if isinstance(matches, QuerySet):
+        matches = [list(matches.values_list("id", flat=True))]
+    # All the ids are found first, so that the action does not change what the search sees.
     with tempfile.TemporaryFile() as snapshot:
-        # Outside a transaction PostgreSQL's cursor would not survive a connection pooler.
-        with transaction.atomic() if sql.on_postgres() else nullcontext():
-            for job_id in matches.order_by(*order).values_list("id", flat=True).iterator(10_000):
-                snapshot.write(job_id.bytes)
-                report.total += 1
+        for chunk in matches:
+            snapshot.write(b"".join(job_id.bytes for job_id in chunk))
+            report.total += len(chunk)
         snapshot.seek(0)
         yield report
         while packed := snapshot.read(16 * JOBS_PER_TRANSACTION):
@@ -98,8 +99,6 @@ def act_on_matches(
             yield report
             if rehearsal is None:
                 sql.let_others_write()
-            else:
-                rehearsal = dict(list(rehearsal.items())[-JOBS_PER_TRANSACTION:])
 
 
 def _named(action: str | Action) -> Action:
@@ -113,36 +112,34 @@ def _named(action: str | Action) -> Action:
 def _apply(
     action: Action, ids: Sequence[UUID], actor: Actor, shown: Mapping[UUID, str], rehearsal: Rehearsal | None
 ) -> dict[UUID, str]:
-    """One transaction. Returns the reason for each job that was refused."""
-    # A collision means that a twin was enqueued after the check, which the next round will see.
-    for _ in range(10):
+    """Returns the reason for each job that was refused."""
+    # A collision means that a duplicate was enqueued after the check, which the next round will see.
+    for tries_left in reversed(range(10)):
         try:
             with sql.atomic() as now:
                 jobs = lock_jobs(ids)
-                states = _current_states(jobs)
+                # Locking very many items would put off a stop; `closing` deals with claims that slip in.
+                hold = [job for job in jobs.values() if not (action.stops and closing.may_have_many(job))]
+                states = current_states(jobs.values(), hold)
                 reasons = _refusals(action, jobs, states, shown, {} if rehearsal is None else rehearsal)
                 reasons |= {id: MISSING for id in ids if id not in jobs}
-                eligible = [job for job in jobs.values() if job.id not in reasons]
-                if eligible and rehearsal is None:
-                    _perform(action, eligible, states, actor, now)
-                return reasons
-        except IntegrityError as error:
-            collision = error
-    raise collision
-
-
-def _current_states(jobs: Mapping[UUID, LockedJob]) -> dict[UUID, str]:
-    stored = {id: job.state for id, job in jobs.items()}
-    # Neither a claim nor the clock changes a job that has ended.
-    if not (ids := [id for id, state in stored.items() if state not in ENDED]):
-        return stored
-    if sql.on_postgres():  # Wait for claims that are under way, and keep new ones out.
-        listed, param = sql.id_list(ids)
-        ready = (
-            f"SELECT 1 FROM jobs_workitem WHERE job_id IN ({listed}) AND stored_state IN ('ready', 'running')"
-        )
-        sql.run(f"SELECT count(*) FROM ({ready} {sql.for_update()}) locked", [param])
-    return stored | dict(Job.objects.filter(id__in=sql.among(ids)).live("state").values_list("id", "state"))
+                eligible = [job for job in jobs.values() if job.id not in reasons and rehearsal is None]
+                if eligible:
+                    perform(action, eligible, states, actor, now)
+            break
+        except DatabaseError as error:
+            is_deadlock = is_contention(error) and not is_sqlite_busy(error)
+            if not (tries_left and (is_deadlock or isinstance(error, IntegrityError))):
+                raise
+    if action.name in ("fail", "discard", "cancel"):
+        closing.close_leftovers([job.id for job in eligible if job.fanned_out])
+    ours = (job for job in eligible if not job.rq_job_id)
+    # A disabled job's last execution may still be running.
+    if action.stops and any(states[job.id] in (RUNNING, DISABLED) or job.fanned_out for job in ours):
+        # A worker has this long to finish a claim and as long again to start it, or else it looks again.
+        # So nothing starts after the reply.
+        transaction.on_commit(lambda: time.sleep(2 * START_WITHIN_SECONDS))
+    return reasons
 
 
 def _refusals(
@@ -160,27 +157,38 @@ def _refusals(
             reasons[job.id] = action.refusal(state, periodic)
         elif shown.get(job.id, state) != state:
             reasons[job.id] = f"it was {shown[job.id]} and is now {state}"
+        elif job.is_follower and action.name == "promote":
+            reasons[job.id] = "it follows the job that has its unique_key, which must end first"
         elif job.unique_key and action.revives and state in ENDED:
             keyed.append(((job.handler, job.unique_key), job.id))
     if keyed:
-        holders |= {key: twin.id for key, twin in find_duplicates({key for key, _ in keyed}).items()}
+        holders |= {key: holder.id for key, holder in find_duplicates({key for key, _ in keyed}).items()}
     for key, job_id in keyed:
-        if (twin := holders.setdefault(key, job_id)) != job_id:
-            reasons[job_id] = f"job {twin} has the same unique_key and has not ended"
+        if (holder := holders.setdefault(key, job_id)) != job_id:
+            reasons[job_id] = f"job {holder} has the same unique_key and has not ended"
+    if in_rq := [job for job in jobs.values() if job.rq_job_id and job.id not in reasons]:
+        reasons |= _rq_actions().refusals(action, in_rq, states)
     return reasons
 
 
-def _perform(
-    action: Action, jobs: Sequence[LockedJob], states: Mapping[UUID, str], actor: Actor, now: datetime
+def perform(
+    action: str | Action, jobs: Sequence[LockedJob], states: Mapping[UUID, str], actor: Actor, now: datetime
 ) -> None:
-    # A disabled job's last execution may still be running.
-    running = [job.id for job in jobs if states[job.id] in (RUNNING, DISABLED)]
-    if action.stops and running:
+    """Apply an action to locked jobs that allow it, and record who did."""
+    action = _named(action)
+    ours = [job for job in jobs if not job.rq_job_id]
+    if action.stops and (running := [job.id for job in ours if states[job.id] in (RUNNING, DISABLED)]):
         effects.keep_live_fields(running)
-        # A worker has this long to finish a claim and as long again to start it, or else it looks again.
-        # So nothing starts after the reply.
-        transaction.on_commit(lambda: time.sleep(2 * START_WITHIN_SECONDS))
-    effects.EFFECTS[action.name](jobs, now)
+    items.expand([job.id for job in ours if job.single_item])
+    if in_rq := [job for job in jobs if job.rq_job_id]:
+        _rq_actions().perform(action, in_rq, now)
+    if affected := jobs if action.name == "delete" else ours:
+        effects.EFFECTS[action.name](affected, now)
     notes = [{"job_id": job.id, "note": f"was {states[job.id]}"} for job in jobs]
     sql.insert(sql.Rows(History, notes, {"action": action.name} | actor.signature(now)))
     wakeups.wake({job.queue for job in jobs})
+
+
+def _rq_actions() -> ModuleType:
+    """Imported when first needed, because it loads RQ and Redis."""
+    return import_module("jobs.engine.rq_actions")

@@ -1,6 +1,6 @@
 """Leases as rows, single items kept in their jobs, and the tables behind keys, rates, workflows and steps.
 
-No stored row is rewritten: jobs from before keep their work items as full rows.
+History is not rewritten: jobs from before keep their work items as full rows.
 """
 
 from typing import Any
@@ -70,6 +70,7 @@ class Migration(migrations.Migration):
             backoff=JSONTextField(null=True),
             workflow_id=models.UUIDField(null=True),
             spawned_by=models.UUIDField(null=True),
+            pruned_through=models.IntegerField(null=True),
             is_follower=models.BooleanField(db_default=False),
             single_item=models.BooleanField(db_default=False),
         ),
@@ -131,6 +132,14 @@ class Migration(migrations.Migration):
             claimed=models.DateTimeField(),
             expires=models.DateTimeField(),
         ),
+        migrations.RunSQL(
+            """INSERT INTO jobs_lease (id, worker, claimed, expires)
+            SELECT lease, coalesce(max(worker), ''), min(coalesce(claimed, updated)),
+                max(coalesce(lease_until, updated))
+            FROM jobs_workitem WHERE lease IS NOT NULL GROUP BY lease"""
+        ),
+        migrations.RunSQL("UPDATE jobs_workitem SET losses = 1 WHERE lease IS NOT NULL AND suspect"),
+        migrations.RemoveField("workitem", "lease_until"),
         create(
             "KeyCheck", {}, handler=models.TextField(), key=models.TextField(), due=models.DateTimeField()
         ),
@@ -171,5 +180,5 @@ class Migration(migrations.Migration):
             started=models.DateTimeField(),
             finished=models.DateTimeField(),
         ),
-        migrations.RunPython(tune_postgresql, migrations.RunPython.noop),
+        migrations.RunPython(tune_postgresql),
     ]

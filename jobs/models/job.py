@@ -1,65 +1,19 @@
 from collections.abc import Collection
-from typing import Any
 
 from django.db import models
-from django.db.models import Case, F, OuterRef, Q, Subquery, Value, When
-from django.db.models.functions import Coalesce, Greatest
+from django.db.models import Q
 
-from jobs.core.states import FAILED, READY, RUNNING, SCHEDULED, SUCCEEDED, UNFINISHED
-from jobs.db.primary import PrimaryQuerySet
-from jobs.models.fields import DatabaseNow, JSONTextField, MomentField
-from jobs.models.work_item import UNDER_LEASE, WorkItem, WorkItemQuerySet
+from jobs.core.states import FAILED, SCHEDULED, UNFINISHED
+from jobs.models.fields import JSONTextField, MomentField
+from jobs.models.job_methods import JobMethods, ResultField
+from jobs.models.job_queries import JobQuerySet
+from jobs.models.live import COME_DUE, is_running, live_fields, state_q
+from jobs.models.work_item import UNUSUAL, WorkItem, WorkItemQuerySet
 
-# A periodic job between executions waits for its tick, which only a worker can fire.
-COME_DUE = Q(stored_state=SCHEDULED, next_tick__isnull=True, preferred_start_time__lte=DatabaseNow())
-# The states that a job passes through when all goes well are left out of the extra indexes.
-UNUSUAL = ~Q(stored_state=READY) & ~Q(stored_state=SUCCEEDED)
+__all__ = ["COME_DUE", "UNUSUAL", "Job", "is_running", "live_fields"]
 
 
-def is_running() -> Q:
-    return Q(stored_state=READY, id__in=WorkItem.stored.filter(UNDER_LEASE).values("job_id"))
-
-
-def live_fields() -> dict[str, Any]:
-    """The values that a claim changes. A claim writes no job row, so they are derived."""
-    running = is_running()
-    leased = WorkItem.stored.filter(UNDER_LEASE, job_id=OuterRef("id"))
-    first_claim = Subquery(leased.order_by("claimed").values("claimed")[:1])
-    attempt = Subquery(leased.order_by("-attempts").values(number=F("attempts") + 1)[:1])
-    return {
-        "state": Case(
-            When(running, then=Value(RUNNING)),
-            When(COME_DUE, then=Value(READY)),
-            default=F("stored_state"),
-            output_field=models.TextField(),
-        ),
-        "started": Coalesce("stored_started", Case(When(running, then=first_claim))),
-        "attempts": Case(
-            When(running, then=Greatest(attempt, "stored_attempts")), default=F("stored_attempts")
-        ),
-    }
-
-
-class JobQuerySet(PrimaryQuerySet["Job"]):
-    def live(self, *names: str) -> Any:
-        """Annotate `state`, `started` and `attempts`, or those named, as they are at this moment."""
-        fields = live_fields()
-        return self.annotate(**{name: fields[name] for name in names or fields})
-
-
-class LiveField:
-    """Reads one of `live_fields` from the database, on an instance that was not annotated with it."""
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
-
-    def __get__(self, job: "Job | None", owner: type) -> Any:
-        if job is None:
-            return self
-        return Job.objects.live(self.name).values_list(self.name, flat=True).get(id=job.id)
-
-
-class Job(models.Model):
+class Job(JobMethods):
     """What someone asked for. Only `jobs.engine` changes its state."""
 
     id = models.UUIDField(primary_key=True)
@@ -114,6 +68,8 @@ class Job(models.Model):
     declared_timezone = models.TextField(null=True)
     # Set only between executions, while the job is enabled.
     next_tick = MomentField(null=True)
+    # Up to this execution, pruning has removed the kind that is kept for the shorter time.
+    pruned_through = models.IntegerField(null=True)
     # Where the last successful execution's window ended.
     covered_until = MomentField(null=True)
 
@@ -128,7 +84,7 @@ class Job(models.Model):
     execution_documents = models.BigIntegerField(db_default=0)
     document_count = models.BigIntegerField(db_default=0)
     stored_attempts = models.IntegerField(db_default=0)
-    result = JSONTextField(null=True)
+    result = ResultField(null=True)
     error = models.TextField(null=True)
     # The error as a viewer may read it; unset if it holds no secret.
     masked_error = models.TextField(null=True)
@@ -142,10 +98,6 @@ class Job(models.Model):
     schedule_time = MomentField(null=True)
     stored_started = MomentField(null=True)
     finished = MomentField(null=True)
-
-    state = LiveField()
-    started = LiveField()
-    attempts = LiveField()
 
     objects = JobQuerySet.as_manager()
 
@@ -206,31 +158,10 @@ class Job(models.Model):
         return self.job_name or str(self.id)
 
     @property
-    def json_result(self) -> Any:
-        return self.result
-
-    @property
     def work_items(self) -> WorkItemQuerySet:
-        return WorkItem.objects.filter(job_id=self.id)
-
-    def refresh_from_db(self, *args: Any, **kwargs: Any) -> None:
-        super().refresh_from_db(*args, **kwargs)
-        for name in ("state", "started", "attempts"):
-            self.__dict__.pop(name, None)
+        return WorkItem.objects.get_queryset().filter(job_id=self.id)
 
     @staticmethod
     def state_q(states: Collection[str]) -> Q:
         """Match the jobs that are in one of these states at this moment."""
-        stored = set(states) - {RUNNING}
-        derived = Q()
-        if READY in states and RUNNING not in states:
-            stored.remove(READY)
-            derived |= Q(stored_state=READY) & ~is_running()
-        if RUNNING in states and READY not in states:
-            derived |= is_running()
-        if SCHEDULED in states and READY not in states:
-            stored.remove(SCHEDULED)
-            derived |= Q(stored_state=SCHEDULED) & ~COME_DUE
-        if READY in states and SCHEDULED not in states:
-            derived |= COME_DUE
-        return Q(stored_state__in=sorted(stored)) | derived
+        return state_q(states)

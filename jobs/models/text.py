@@ -5,6 +5,7 @@ from typing import Any
 
 from django.db import models
 
+from jobs import masking
 from jobs.models.base import PrimaryModel
 from jobs_lucene.entries import END, document_entries
 from jobs_lucene.text import fold
@@ -19,6 +20,7 @@ NAMES = {
     "step_id": "\x06",
     "organization_id": "\x07",
 }
+SEARCHED_FIELDS = frozenset(("label", "tags", "query", *NAMES))
 _EMPTY = TAGS_START + QUERY_START + NAMES_START
 
 
@@ -44,7 +46,7 @@ def search_text(fields: Mapping[str, Any]) -> str | None:
     label, query = fields.get("label"), fields.get("query")
     parts = [f"{LABEL}{fold(label)}{END}" if label else "", TAGS_START]
     parts += [f"{TAG}{fold(tag)}{END}" for tag in fields.get("tags") or () if tag]
-    parts += [QUERY_START, "" if query is None else document_entries(query), NAMES_START]
+    parts += [QUERY_START, "" if query is None else document_entries(masking.document(query)), NAMES_START]
     parts += [f"{marker}{fold(value)}{END}" for name, marker in NAMES.items() if (value := fields.get(name))]
     text = "".join(parts)
     return None if text == _EMPTY else text

@@ -2,10 +2,13 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
+from django.apps import apps
 from django.db import models
-from django.db.models import Case, F, Q, Value, When
+from django.db.models import Case, F, Func, Q, Value, When
 
-from jobs.core.states import READY, RUNNING, SCHEDULED
+from jobs.core.states import COMPLETED, READY, RUNNING, SCHEDULED, SUCCEEDED
+from jobs.db import sql
+from jobs.db.expressions import UnionAll
 from jobs.db.primary import PrimaryQuerySet
 from jobs.models.all_items import AllItemsQuery
 from jobs.models.fields import DatabaseNow, JSONTextField, MomentField, belongs_to
@@ -14,17 +17,73 @@ if TYPE_CHECKING:
     from jobs.models.job import Job
 
 FULL_ROW = Q(full_row=True)
-# Each names `lease` so that the small index of leased items answers it.
-UNDER_LEASE = Q(stored_state=RUNNING, lease__isnull=False, lease_until__gt=DatabaseNow())
-LEASE_EXPIRED = Q(stored_state=RUNNING, lease__isnull=False, lease_until__lte=DatabaseNow())
+# The states that a job passes through when all goes well are left out of its extra indexes.
+UNUSUAL = ~Q(stored_state=READY) & ~Q(stored_state=SUCCEEDED)
 COME_DUE = Q(stored_state=SCHEDULED, due__lte=DatabaseNow())
+
+
+# The condition of the index of the keys' lines, for statements that must repeat it.
+IN_LINE = (
+    "concurrency_key IS NOT NULL "
+    "AND (stored_state = 'ready' OR stored_state = 'scheduled' OR lease IS NOT NULL)"
+)
+
+
+def leased_ids(column: str, expired: bool = False) -> Func:
+    """A subquery for a column of the running items."""
+    return _Leased(f"held.{column}", expired=expired, output_field=models.UUIDField())
+
+
+def leased_value(aggregate: str, column: str) -> Func:
+    """For a queryset of jobs: a figure over each job's running items."""
+    field: Any = WorkItem._meta.get_field(column)
+    return _Leased(f"{aggregate}(held.{column})", F("id"), output_field=field)
+
+
+class _Leased(Func):
+    """It starts from the leases, which are few whatever the backlog."""
+
+    def __init__(self, selected: str, *job: F, expired: bool = False, output_field: Any) -> None:
+        super().__init__(*job, output_field=output_field)
+        self.selected, self.comparison = selected, "<=" if expired else ">"
+
+    def as_sql(self, compiler: Any, connection: Any, *_: Any, **__: Any) -> Any:
+        leases = sql.any_of(f"SELECT id FROM jobs_lease WHERE expires {self.comparison} {sql.now()}")
+        running = (
+            f"held.lease IS NOT NULL AND held.lease {leases} AND (held.stored_state = 'running') IS TRUE"
+        )
+        if not self.source_expressions:
+            return f"(SELECT {self.selected} FROM jobs_workitem held WHERE {running})", ()
+        job, _ = compiler.compile(self.source_expressions[0])
+        # A single item is found by its id, so that a page of running jobs does not read every lease for each.
+        single = f"SELECT {self.selected} FROM jobs_workitem held WHERE held.id = {job} AND NOT held.full_row"
+        others = f"SELECT {self.selected} FROM jobs_workitem held WHERE {running} AND held.job_id = {job}"
+        return f"coalesce(({single}), ({others}))", ()
+
+
+UNDER_LEASE = Q(id__in=leased_ids("id"))
+LEASE_EXPIRED = Q(id__in=leased_ids("id", expired=True))
+
+
+def running_in_rq() -> Any:
+    """The ids of the jobs that RQ is running, which no lease covers. Each is its single item's id too."""
+    return apps.get_model("jobs.Job").objects.filter(UNUSUAL, stored_state=RUNNING).values("id")
+
+
+def live_state() -> Case:
+    return Case(
+        When(UNDER_LEASE, then=Value(RUNNING)),
+        When(LEASE_EXPIRED | COME_DUE, then=Value(READY)),
+        When(stored_state=SUCCEEDED, then=Value(COMPLETED)),
+        default=F("stored_state"),
+        output_field=models.TextField(),
+    )
 
 
 class WorkItemQuerySet(PrimaryQuerySet["WorkItem"]):
     def live(self) -> Any:
         """Annotate `state` as it is at this moment."""
-        lapsed = When(LEASE_EXPIRED | COME_DUE, then=Value(READY))
-        return self.annotate(state=Case(lapsed, default=F("stored_state"), output_field=models.TextField()))
+        return self.annotate(state=live_state())
 
 
 class AllItems(models.Manager["WorkItem"]):
@@ -69,7 +128,6 @@ class WorkItem(models.Model):
 
     # The token outlives RUNNING until the handler is known to have stopped.
     lease = models.UUIDField(null=True)
-    lease_until = MomentField(null=True)
     claimed = MomentField(null=True)
     worker = models.TextField(null=True)
 
@@ -138,11 +196,14 @@ class WorkItem(models.Model):
     @staticmethod
     def state_q(states: Collection[str]) -> Q:
         """Match the items that are in one of these states at this moment."""
-        matches = Q(stored_state__in=[state for state in states if state not in (RUNNING, SCHEDULED)])
+        stored = set(states) - {READY, RUNNING, SCHEDULED}
+        if COMPLETED in states:  # A single item has its job's word for it.
+            stored.add(SUCCEEDED)
+        matches = Q(stored_state__in=sorted(stored))
         if RUNNING in states:
-            matches |= UNDER_LEASE
+            matches |= Q(id__in=UnionAll(leased_ids("id"), running_in_rq()))
         if SCHEDULED in states:
             matches |= Q(stored_state=SCHEDULED, due__gt=DatabaseNow())
         if READY in states:
-            matches |= LEASE_EXPIRED | COME_DUE
+            matches |= (Q(stored_state=READY) & ~UNDER_LEASE) | LEASE_EXPIRED | COME_DUE
         return matches

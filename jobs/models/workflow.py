@@ -17,6 +17,8 @@ class Dependency(PrimaryModel):
     """`job` was enqueued to run after `depends_on`, which may since have been pruned."""
 
     PENDING = "pending"
+    # The position of a follower's link to the job that has its unique_key.
+    FOLLOWS = -1
 
     job: "models.ForeignKey[Job, Job]" = belongs_to("jobs.Job", "+")
     depends_on: "models.ForeignKey[Job, Job]" = belongs_to("jobs.Job", "+")

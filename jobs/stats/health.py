@@ -9,12 +9,12 @@ from django.db.models import Min
 from django.utils import timezone
 
 from jobs.core.states import READY, SCHEDULED
-from jobs.engine.claim import ready_lanes
 from jobs.models import Job, Worker, WorkItem
 from jobs.models.fields import DatabaseNow
 from jobs.models.work_item import COME_DUE as ITEM_COME_DUE
 from jobs.models.work_item import LEASE_EXPIRED, UNDER_LEASE
 from jobs.stats import counts
+from jobs.stats.lanes import ready_lanes
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def details(queue: str | None = None) -> Details:
     return Details(
         ready=states[READY],
         scheduled=states[SCHEDULED],
-        expired_leases=WorkItem.objects.filter(LEASE_EXPIRED, **in_queue).count(),
+        expired_leases=WorkItem.stored.filter(LEASE_EXPIRED, **in_queue).count(),
         oldest_ready_age=max(waits, default=None),
         next_eligible_at=upcoming.aggregate(first=Min("preferred_start_time"))["first"]
         if states[SCHEDULED]
@@ -50,8 +50,8 @@ def details(queue: str | None = None) -> Details:
 
 def oldest_waits() -> dict[str, timedelta]:
     """How long each queue's oldest ready work has been due."""
-    overdue = WorkItem.objects.filter(LEASE_EXPIRED), WorkItem.objects.filter(ITEM_COME_DUE)
-    dues = [(lane.queue, lane.due) for lane in ready_lanes(by_rank=True)]
+    overdue = WorkItem.stored.filter(LEASE_EXPIRED), WorkItem.stored.filter(ITEM_COME_DUE)
+    dues = [(lane.queue, lane.due) for lane in ready_lanes()]
     for items in overdue:
         dues += items.values_list("queue").annotate(Min("due"))
     now = timezone.now()
@@ -67,7 +67,7 @@ def live_workers() -> list[Worker]:
 
 def running_work() -> dict[str | None, list[WorkItem]]:
     """The items that each worker holds, by its name, the next to run first."""
-    held = WorkItem.objects.filter(UNDER_LEASE).defer("args", "kwargs", "result", "error")
+    held = WorkItem.stored.filter(UNDER_LEASE).defer("args", "kwargs", "result", "error")
     by_worker = defaultdict(list)
     for item in sorted(held, key=lambda item: (item.rank, item.due, item.id)):
         by_worker[item.worker].append(item)

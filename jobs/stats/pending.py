@@ -6,14 +6,14 @@ from typing import NamedTuple
 from jobs.db import sql
 
 
-class Chores(NamedTuple):
+class Due(NamedTuple):
     due_work: bool
     ticks: bool
     expired_leases: bool
 
 
-def chores(declared: Collection[str]) -> Chores:
-    """`declared` names this worker's recurring jobs."""
+def due(declared: Collection[str]) -> Due:
+    """Which maintenance has something to do. `declared` names this worker's recurring jobs."""
     now = sql.now()
     # Each ORDER BY holds the planner to a small index, whatever the statistics say.
     statement = f"""
@@ -23,12 +23,23 @@ def chores(declared: Collection[str]) -> Chores:
             (SELECT 1 FROM jobs_job WHERE schedule IS NOT NULL AND next_tick <= {now}
                 AND (recurring IS NULL OR recurring IN (NULL{", %s" * len(declared)}))
                 ORDER BY next_tick LIMIT 1),
-            (SELECT 1 FROM jobs_workitem WHERE lease IS NOT NULL AND lease_until <= {now}
-                ORDER BY lease LIMIT 1)
+            (SELECT 1 FROM jobs_lease WHERE expires <= {now} LIMIT 1)
     """
-    return Chores(*map(bool, sql.run(statement, list(declared))[0]))
+    return Due(*map(bool, sql.run(statement, list(declared))[0]))
 
 
 def leased_lanes() -> set[tuple[str, str]]:
     """The queue and handler of all work that a worker holds."""
-    return set(sql.run("SELECT queue, handler FROM jobs_workitem WHERE lease IS NOT NULL ORDER BY lease"))
+    leases = sql.any_of("SELECT id FROM jobs_lease")
+    return set(
+        sql.run(f"SELECT queue, handler FROM jobs_workitem WHERE lease IS NOT NULL AND lease {leases}")
+    )
+
+
+def key_checks(handlers: Collection[str]) -> bool:
+    """Whether a concurrency key of one of these handlers waits for a worker to look at it."""
+    listed, param = sql.text_list(handlers)
+    statement = (
+        f"SELECT 1 FROM jobs_keycheck WHERE handler {sql.any_of(listed)} AND due <= {sql.now()} LIMIT 1"
+    )
+    return bool(sql.run(statement, [param]))

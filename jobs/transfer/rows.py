@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
-from uuid import UUID, uuid5
+from uuid import UUID
 
 from uuid_utils.compat import uuid7
 
@@ -12,8 +12,8 @@ from jobs.core import cron, states, values
 from jobs.core.work import MAX_ERROR
 from jobs.db import sql
 from jobs.db.sql import Row
-from jobs.engine.executions import error_columns
-from jobs.engine.schedules import RECURRING_IDS
+from jobs.engine.job_errors import error_columns
+from jobs.engine.recurring import declaration_id
 from jobs.errors import InvalidInput
 from jobs.models.text import search_text
 from jobs.records import written
@@ -166,7 +166,7 @@ def job_row(record: Mapping[str, Any], now: datetime, ignored: set[str]) -> Row:
     row.setdefault("updated", row.get("finished") or row["created"])
     if "schedule" in row:
         row.setdefault("preferred_start_time", cron.next_tick(row["schedule"], row.get("timezone"), now))
-        if uuid5(RECURRING_IDS, row.get("job_name", "")).hex == row["id"]:
+        if declaration_id(row.get("job_name", "")).hex == row["id"]:
             row.setdefault("recurring", row["job_name"])
     row.setdefault("preferred_start_time", row["created"])
     not_begun = "schedule_time" not in row and ("schedule" in row or row["stored_state"] == states.NOT_READY)
@@ -174,7 +174,7 @@ def job_row(record: Mapping[str, Any], now: datetime, ignored: set[str]) -> Row:
     if row.get("job_name", "").replace("-", "") == row["id"]:
         del row["job_name"]
     if "error" in row:
-        row |= error_columns(row["error"])
+        row |= error_columns(row["error"], None)
     for entry in row.get("history", ()):
         entry |= {"job_id": row["id"], "actor": entry.get("actor", "")}
     row["text"] = search_text(row | {"query": record.get("query")})

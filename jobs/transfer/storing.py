@@ -9,8 +9,8 @@ from django.db.models import Count, F, Sum
 from jobs.core.states import DELETED, REVIVABLE, UNFINISHED
 from jobs.db import sql
 from jobs.db.sql import Row, Rows
-from jobs.engine.claim import MAX_WEIGHT
 from jobs.engine.enqueue import find_duplicates
+from jobs.engine.items import MAX_WEIGHT
 from jobs.errors import InvalidInput
 from jobs.models import Attempt, History, Job, JobText, WorkItem
 from jobs.transfer import resuming

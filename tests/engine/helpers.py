@@ -1,22 +1,34 @@
 from collections import Counter
+from datetime import UTC, datetime, timedelta
 
-from jobs.core.work import Outcome
+from jobs.core.work import Outcome, Report, Room
 from jobs.declaring.registry import registry
-from jobs.engine.claim import Claimer
+from jobs.engine.claim import MAX_BATCH, Claimer
 from jobs.engine.operate import Actor
 from jobs.engine.settle import settle
-from jobs.models import Job
+from jobs.models import Job, Lease
 from jobs.stats import counts
 
 OPERATOR = Actor("operator", "python")
 
 
 def claim(share=1.0, queues=None, **options):
-    return Claimer("test", queues, registry.limits()).claim(lambda handler: share, **options)
+    """By default, one item. A `share` of 0 takes all that is ready."""
+    return Claimer("test", queues, registry.handler_limits()).claim(room(share), **options)
+
+
+def room(share=1.0):
+    return lambda handler: Room(MAX_BATCH, share or 1 / MAX_BATCH)
+
+
+def expire(*batches):
+    leases = Lease.objects.filter(id__in=[batch.lease for batch in batches]) if batches else Lease.objects
+    leases.update(expires=datetime.now(UTC) - timedelta(seconds=1))
 
 
 def finish(batch, kind="succeeded", **details):
-    return settle(batch, [(work, Outcome(kind, 0, 0, **details)) for work in batch.work])
+    reports = [Report(batch, work, Outcome(kind, 0, 0, **details)) for work in batch.work]
+    return settle(reports, registry.handler_limits()).ended
 
 
 def fresh(job):

@@ -3,11 +3,11 @@ from uuid import uuid4
 import pytest
 
 from jobs import job
-from jobs.core.work import Outcome
+from jobs.core.work import Outcome, Progress, Report
 from jobs.engine import leases, operate
 from jobs.engine.operate import act, act_on_ids, act_on_matches
 from jobs.errors import InvalidInput, NotFound, Refused
-from jobs.models import Attempt, Job, JobText, WorkItem
+from jobs.models import Attempt, Job, JobText, Lease, WorkItem
 from jobs.stats.attempts import attempts_of
 from jobs.testing import run_jobs
 from tests.engine.helpers import OPERATOR, claim, fresh
@@ -111,13 +111,13 @@ def test_an_action_on_matches_covers_those_at_its_start_and_can_be_repeated(brok
 def test_deleting_a_job_does_not_turn_an_interrupted_attempt_into_a_success(broken):
     made = broken.enqueue()
     batch = claim()
-    leases.renew(batch, batch.work[0], Outcome("running", 0, 0, id=uuid4()))
+    leases.show_progress([Report(batch, batch.work[0], Outcome("running", 0, 0, progress=Progress(1)))])
     act("cancel", made.id, OPERATOR)
     act("delete", made.id, OPERATOR)
     assert "succeeded" not in [attempt.outcome for attempt in attempts_of(made.id)]
 
 
-def test_a_dry_run_counts_twins_once_across_transactions(broken, monkeypatch):
+def test_a_dry_run_counts_duplicates_once_across_transactions(broken, monkeypatch):
     monkeypatch.setattr(operate, "JOBS_PER_TRANSACTION", 2)
     ids = []
     for key in "abcde" * 3:
@@ -139,7 +139,7 @@ def test_cancelling_a_failed_job_keeps_when_it_ended(broken):
 def test_a_retry_leaves_a_silent_worker_its_whole_lease(broken):
     made = broken.enqueue()
     claim()
-    handler_is_killed_at = WorkItem.objects.get().lease_until
+    handler_is_killed_at = Lease.objects.get().expires
     act("move_to_wait", made.id, OPERATOR)
     assert (made.state, claim()) == ("ready", None)
-    assert WorkItem.objects.get().lease_until == handler_is_killed_at
+    assert Lease.objects.get().expires == handler_is_killed_at

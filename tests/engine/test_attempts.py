@@ -6,8 +6,8 @@ from datetime import timedelta
 import pytest
 
 from jobs import PermanentError, current, job
-from jobs.engine.executions import kind_of
 from jobs.engine.operate import act
+from jobs.masking import error_kind
 from jobs.models import Job
 from jobs.signals import job_failed, job_succeeded
 from jobs.stats import counts
@@ -152,5 +152,5 @@ def test_ids_and_numbers_do_not_split_a_kind_of_error():
         "Http404: no order 17 for a@example.com after 1.5s\nmore",
         "Http404: no order 0199a1c4-62c8-7d11-8c1a-6e61498e74b1 for b@example.org after -20s",
     ]
-    assert {kind_of(error) for error in alike} == {"Http404: no order # for # after #"}
-    assert kind_of("KeyError: 'salt'") != kind_of("KeyError: 'pepper'")
+    assert {error_kind(error) for error in alike} == {"Http404: no order # for # after #"}
+    assert error_kind("KeyError: 'salt'") != error_kind("KeyError: 'pepper'")

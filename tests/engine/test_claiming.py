@@ -9,7 +9,7 @@ from jobs.engine import pauses
 from jobs.engine.claim import Claimer
 from jobs.engine.operate import act
 from jobs.stats import health
-from tests.engine.helpers import OPERATOR, assert_counts_are_exact, claim, finish, fresh
+from tests.engine.helpers import OPERATOR, assert_counts_are_exact, claim, finish, fresh, room
 
 pytestmark = pytest.mark.django_db
 
@@ -33,8 +33,8 @@ def test_work_is_claimed_by_priority_then_due_time_across_all_lanes(seed):
                 [(n,)] * dice.choice([1, 9])
             )
         ]
-    claimer, claimed = Claimer("test", None, registry.limits()), []
-    while batch := claimer.claim(lambda handler: 0.01, most=dice.choice([1, 25, 60])):
+    claimer, claimed = Claimer("test", None, registry.handler_limits()), []
+    while batch := claimer.claim(room(0.01), most=dice.choice([1, 25, 60])):
         claimed += [work.job_id for work in batch.work]
     assert claimed == [job_id for *_, job_id in sorted(expected)]
 
@@ -58,13 +58,13 @@ def test_a_worker_takes_only_its_own_queues_and_handlers_and_the_rest_waits_visi
 def test_a_paused_queue_takes_jobs_and_gives_none():
     handler = declare("a")
     handler.enqueue_many([()] * 60)
-    claimer = Claimer("test", None, registry.limits())
-    assert claimer.claim(lambda handler: 0, most=30)
+    claimer = Claimer("test", None, registry.handler_limits())
+    assert claimer.claim(room(0), most=30)
     pauses.pause("default", OPERATOR)
     handler.enqueue()
-    assert claimer.claim(lambda handler: 0) is None
+    assert claimer.claim(room(0)) is None
     pauses.resume("default")
-    assert len(claimer.claim(lambda handler: 0).work) == 31
+    assert len(claimer.claim(room(0)).work) == 31
 
 
 def test_large_payloads_make_small_batches():

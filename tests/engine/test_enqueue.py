@@ -149,9 +149,9 @@ def test_a_list_larger_than_one_statement_keeps_its_order(echo):
     assert echo.enqueue_many([]) == []
 
 
-def test_different_drafts_are_stored_together(echo):
+def test_different_specs_are_stored_together(echo):
     options = [{}, {"label": "a"}, {"delay": 60}, {"ready": False}, {"label": "b"}, {"unique_key": "k"}] * 2
-    made = enqueue([echo.using(**each).draft([((n,), {})]) for n, each in enumerate(options)])
+    made = enqueue([echo.using(**each).spec((n,), {}) for n, each in enumerate(options)])
     assert [fresh(each).label for each in made] == [each.get("label") for each in options]
     assert made[5].id == made[11].id
     assert Job.objects.count() == 11

@@ -4,9 +4,9 @@ import pytest
 from django.core.management.sql import emit_post_migrate_signal
 
 from jobs import current, job, recurring
-from jobs.engine import schedules
 from jobs.engine.operate import act
 from jobs.engine.prune import prune
+from jobs.engine.recurring import Declaration, declare
 from jobs.errors import InvalidInput
 from jobs.models import Attempt, History, Job, JobText, Tally, WorkItem
 from jobs.stats import counts
@@ -78,13 +78,13 @@ def test_an_old_execution_takes_its_note_of_max_documents_with_it(clock):
 
 def test_pruning_does_not_bring_a_cancelled_declaration_back(divide, clock):
     declared = recurring("nightly", "@daily", divide)
-    schedules.declare(declared)
+    declare([Declaration(declared.name, declared.schedule, declared.timezone, declared.target.fields)])
     stored = Job.objects.get()
     act("cancel", stored.id, OPERATOR)
     clock(in_days(31))
     prune()
-    schedules.declare(declared)
-    assert stored.state == "cancelled"
+    declare([Declaration(declared.name, declared.schedule, declared.timezone, declared.target.fields)])
+    assert fresh(stored).state == "cancelled"
     act("delete", stored.id, OPERATOR)
     assert prune() == 1
 
@@ -107,5 +107,5 @@ def test_folding_keeps_every_count_in_fewer_rows(divide):
     before = counts.by_queue(), counts.lifetime(), counts.failure_groups(), counts.throughput(since)
     counts.fold()
     assert (counts.by_queue(), counts.lifetime(), counts.failure_groups(), counts.throughput(since)) == before
-    assert Tally.objects.count() == 4
+    assert Tally.objects.count() == 2
     assert before[2] == [("divide", "ZeroDivisionError: division by zero", 2)]

@@ -8,13 +8,13 @@ import pytest
 
 from jobs import job
 from jobs.core.states import JOB_STATES
-from jobs.engine import leases, schedules
+from jobs.engine import delays, leases
 from jobs.engine.operate import act
 from jobs.engine.prune import prune
 from jobs.errors import Refused
 from jobs.models import Job, WorkItem
 from jobs.stats import counts
-from tests.engine.helpers import OPERATOR, assert_counts_are_exact, claim, finish
+from tests.engine.helpers import OPERATOR, assert_counts_are_exact, claim, expire, finish
 
 # Written out again, so that a slip in the product's table is not copied into the model.
 ONE_TIME = {
@@ -139,10 +139,10 @@ class Machine:
             expected.progress = "ready"
 
     def lose_lease(self):
-        job_id, expected = self.pick(lambda expected: expected.batch)
+        _, expected = self.pick(lambda expected: expected.batch)
         if not expected:
             return
-        WorkItem.objects.filter(job_id=job_id).update(lease_until=datetime.now(UTC) - timedelta(seconds=1))
+        expire(expected.batch)
         expected.progress = "ready"
         finish(expected.batch)
         self.check()
@@ -158,10 +158,10 @@ class Machine:
             return
         past = datetime.now(UTC) - timedelta(seconds=1)
         Job.objects.filter(id=job_id).update(preferred_start_time=past)
-        WorkItem.objects.filter(job_id=job_id).update(due=past)
+        WorkItem.stored.filter(job_id=job_id).update(due=past)
         expected.progress, expected.retrying = "ready", False
         self.check()
-        assert schedules.release_due() == 1
+        assert delays.release_due() == 1
 
     def prune(self):
         prune()

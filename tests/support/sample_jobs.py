@@ -4,6 +4,7 @@ import logging
 from types import SimpleNamespace
 
 from jobs import PermanentError, current, job
+from jobs.core.work import Room
 from jobs.declaring.registry import registry
 from jobs.engine.claim import Claimer
 from jobs.engine.operate import Actor, act
@@ -48,7 +49,7 @@ def declare(monkeypatch):
 
 def start_one(queue):
     """Claim one work item, as a worker would, and leave it running."""
-    return Claimer("elsewhere", [queue], dict.fromkeys(registry.handlers)).claim(lambda handler: 1)
+    return Claimer("elsewhere", [queue], registry.handler_limits()).claim(lambda handler: Room(1, 1))
 
 
 def job_in(state, sample, queue=None):
