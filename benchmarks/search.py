@@ -1,12 +1,12 @@
 """Times searches over HTTP with a key, newest 100, on a small history and one ten times as large.
 
 With --opensearch, the same queries also go to OpenSearch holding the large history. Requests to the
-servers take turns, so that all see the same machine.
+servers take turns, so that all see the same machine. Name parts to time only those, and --match to
+choose among their rows.
 """
 
 import argparse
 import json
-import math
 import statistics
 import tempfile
 import time
@@ -38,16 +38,55 @@ ABSENT_KINDS = {
     "absent label": (f"label:{ABSENT}", None),
     "absent error": (f"error:{ABSENT}", None),
 }
-WIDE_QUERIES = [
+ODD_QUERIES = [
     *(f"label:{WORDS[rank]}" for rank in (0, 100, 5000)),
-    *("ar", "qq", f"-{COMMON}", "NOT state:succeeded", "state:waiting", "label:null", "tags:priority"),
+    *(f"-{COMMON}", "NOT state:succeeded", "state:waiting", "label:null", "tags:priority"),
     *("handler:erase_account", "queue:billing", "error:memoryerror", f"query.keywords:{RARE}", "attempts:>5"),
     *("created:[-9d TO -8d]", "finished:[-9d TO -8d]", f"{COMMON} AND created:[-9d TO -8d]"),
     *(f"{RARE} OR error:memoryerror", "state:failed AND error:timeout AND updated:[-1h TO now]"),
 ]
-WIDE_SORTS = """created job_id state queue handler error label tags job_name priority query attempts started
-    preferred_start_time query_from work_item_id finished job_type data_source document_count"""
+SORTS = """created job_id state queue handler error error_kind label tags job_name priority query attempts
+    started finished duration preferred_start_time query_from work_item_id job_type data_source
+    organization_id document_count max_documents workflow_id concurrency_key unique_key rq_job_id"""
+SOME = ("", COMMON, RARE, f"-{COMMON}", "state:failed", "error:timeout")
+FACETED = (
+    *SOME,
+    MIDDLING,
+    ABSENT,
+    "queue:billing",
+    "created:[-1h TO now]",
+    f"{COMMON} AND updated:[-9d TO now]",
+)
 JOBS, WORK_ITEMS = "/api/pipelines/jobs/search", "/api/pipelines/work-items/search"
+FACETS = "/api/pipelines/jobs/facets"
+
+
+def search(name, path=JOBS, **body):
+    return name, path, {"query": body}
+
+
+# The rows that OpenSearch is not asked: each has a name, a path and a body.
+PARTS = {
+    "sorts": [
+        search(f"sort by {field} {order}", sort=[{"field": field, "order": order}])
+        for field in SORTS.split()
+        for order in ("DESC", "ASC")
+    ],
+    "totals": [
+        *(
+            search(f"total of {text or 'all'}", query=text, track_total_hits=True)
+            for text in (*SOME, "state:succeeded", "queue:collection")
+        ),
+        *(search(f"two letters: {text}", query=text) for text in ("ar", "qq")),
+    ],
+    "facets": [(f"facets of {text or 'all'}", FACETS, {"query": text}) for text in FACETED],
+    "odd": [
+        *(search(text, query=text) for text in ODD_QUERIES),
+        *(search(f"from 9,000 in {text or 'all'}", query=text, **{"from": 9000}) for text in SOME[:2]),
+        search("from 100,000 in all", **{"from": 100_000}),
+    ],
+    "items": [search(f"work items: {text or 'all'}", WORK_ITEMS, query=text) for text in (*SOME, ABSENT)],
+}
 
 
 class Client:
@@ -109,9 +148,11 @@ def row(name, times):
     print(f"{name[:56]:56} {small:9.1f} {large:9.1f} {large / small:6.2f} {against}", flush=True)
 
 
-def compare(kinds, clients, opensearch, rounds):
-    results = []
-    for name, (text, theirs) in kinds.items():
+def compare(clients, opensearch, rounds, match):
+    results = {}
+    for name, (text, theirs) in (KINDS | ABSENT_KINDS).items():
+        if match not in name:
+            continue
         requests = [(client, JOBS, {"query": {"query": text}}) for client in clients]
         if opensearch:
             requests.append((opensearch, *OpenSearch.search(theirs or text)))
@@ -122,34 +163,30 @@ def compare(kinds, clients, opensearch, rounds):
             # It keeps times to the millisecond, so the two may differ at the edge of a page or a range.
             assert len(ours ^ found) <= 4, f"OpenSearch finds other jobs for {text!r}"
         row(f"{name} ({replies[1]['count']} found)", times)
-        results.append(times)
-    return [math.exp(statistics.fmean(map(math.log, column))) for column in zip(*results, strict=True)]
-
-
-def go_wide(clients):
-    some = ("", COMMON, RARE, f"-{COMMON}", "state:failed", "error:timeout")
-    cases = [(text, JOBS, {"query": text}) for text in WIDE_QUERIES]
-    cases += [(f"sort by {field}", JOBS, {"sort": [{"field": field}]}) for field in WIDE_SORTS.split()]
-    cases += [(f"total of {text or 'all'}", JOBS, {"query": text, "track_total_hits": True}) for text in some]
-    cases += [(f"from 9,000 in {text or 'all'}", JOBS, {"query": text, "from": 9000}) for text in some[:2]]
-    cases += [("from 100,000 in all", JOBS, {"from": 100_000})]
-    cases += [(f"work items: {text or 'all'}", WORK_ITEMS, {"query": text}) for text in (*some, ABSENT)]
-    for name, path, search in cases:
-        row(name, race([(client, path, {"query": search}) for client in clients], rounds=15, seconds=1)[0])
+        results[name] = times
+    # OpenSearch is slow to sort all jobs, which would flatter the mean.
+    fair = [times for name, times in results.items() if name != "all"]
+    if len(fair) > 1:
+        means = [statistics.geometric_mean(column) for column in zip(*fair, strict=True)]
+        row("GEOMETRIC MEAN, leaving out all", means)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of: words, {', '.join(PARTS)}")
+    parser.add_argument("--match", default="", metavar="TEXT", help="only the rows whose names hold this")
     parser.add_argument("--jobs", type=int, default=1_000_000, help="in the large history")
     parser.add_argument("--opensearch", metavar="FOLDER", help="its conda environment, made if missing")
-    parser.add_argument("--rounds", type=int, default=150)
-    parser.add_argument("--no-wide", action="store_true", help="leave out sorts, totals and odd queries")
+    parser.add_argument("--rounds", type=int, default=150, help="for each row of the part `words`")
     options = parser.parse_args()
+    parts = options.parts or ["words", *PARTS]
+    if unknown := set(parts) - {"words", *PARTS}:
+        parser.error(f"There is no part {min(unknown)!r}.")
     with ExitStack() as stack:
         postgres = stack.enter_context(benchmark_postgres())
         urls = [database_with_history(postgres, jobs) for jobs in (options.jobs // 10, options.jobs)]
         clients, peer = [serve(stack, url) for url in urls], None
-        if options.opensearch:
+        if options.opensearch and "words" in parts:
             opensearch = stack.enter_context(OpenSearch(options.opensearch))
             opensearch.load(clients[1].every_job())
             peer = Client(opensearch.port)
@@ -158,10 +195,11 @@ def main():
         print(
             f"{'Median ms':56} {'small':>9} {'large':>9} {'ratio':>6} {' OpenSearch  ratio' if peer else ''}"
         )
-        row("GEOMETRIC MEAN of these eight", compare(KINDS, clients, peer, options.rounds))
-        compare(ABSENT_KINDS, clients, peer, options.rounds)
-        if not options.no_wide:
-            go_wide(clients)
+        if "words" in parts:
+            compare(clients, peer, options.rounds, options.match)
+        for name, path, body in (case for part in parts for case in PARTS.get(part, ())):
+            if options.match in name:
+                row(name, race([(client, path, body) for client in clients], rounds=15, seconds=1)[0])
 
 
 if __name__ == "__main__":

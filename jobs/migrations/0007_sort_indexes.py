@@ -39,7 +39,7 @@ NEW = {
     "jobs_text_pipeline": by_entry(0x05),
     "jobs_text_step": by_entry(0x06),
     "jobs_text_organization": by_entry(0x07),
-    "jobs_text_not_ascii": "jobs_jobtext (job_id) WHERE OCTET_LENGTH(text) <> LENGTH(text)",
+    "jobs_text_not_ascii": "jobs_jobtext (job_id) WHERE OCTET_LENGTH(text) - LENGTH(text) >= 1",
 }
 # These gain the id, by which the many jobs with one value are ordered.
 WIDENED = {

@@ -36,13 +36,13 @@ TIMES = ("created", "updated")
 # How many rows are read: all the matches, or a sample of the jobs.
 MOST_ROWS = 10_000
 # A span of time with fewer jobs than this is sampled by itself, through its index.
-MOST_IN_SPAN = 200_000
+MOST_IN_SPAN = 150_000
 # A sample with fewer matches than this is taken again, so many times larger.
-ENOUGH_MATCHES, LARGER = 400, 3
+ENOUGH_MATCHES, LARGER = 1_000, 4
 # Reading all of a few matches can mean reading every job, if no index finds them.
 EXACT_SECONDS = 0.1
 # Fewer sampled rows than this in each bucket would draw the sample's shape, not that of the jobs.
-SAMPLED_PER_BUCKET, FEWEST_BUCKETS = 50, 8
+SAMPLED_PER_BUCKET, FEWEST_BUCKETS = 25, 12
 _TABLE = Job._meta.db_table
 
 

@@ -6,6 +6,7 @@ nothing of where in the order the matches lie, and a wrong choice reads the whol
 is tried here on a budget, and what one finds steers the next.
 """
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -63,8 +64,14 @@ class Finder:
         """Leave the way to the database, for when there is nothing to choose."""
         return [] if self.condition == NOTHING else self.order.rows(self._page(*self._matches))
 
-    def sort_if_few(self) -> list[Row] | None:
-        rows, complete = self._gather(self._modest)
+    def find_if_common(self) -> list[Row] | None:
+        """Only by walking, and only if matches turn up soon."""
+        sample, complete = self._sample
+        if complete:
+            return sample[self.offset :]
+        if self._rows_to_walk > 2 * self._modest * self._speed:
+            return None
+        rows, complete = self._walk(self._in_scope, 3 * self._modest * self._speed, self.offset, self.size)
         return rows if complete else None
 
     @cached_property
@@ -74,6 +81,10 @@ class Finder:
     @property
     def _modest(self) -> int:
         return max(2 * self.needed, int(MODEST * (self.needed / 100) ** 0.5))
+
+    @property
+    def _speed(self) -> int:
+        return 1 if has_text(self.condition) else CHEAPER_WITHOUT_TEXT
 
     def _by_text(self) -> list[Row] | None:
         """Take the first jobs by id that have the text, reading the side table alone, which is quick.
@@ -108,20 +119,45 @@ class Finder:
         return rows if complete else None
 
     def _on_a_budget(self) -> list[Row]:
-        walking, modest = self._walking(self.scope), self._modest
-        speed = 1 if has_text(self.condition) else CHEAPER_WITHOUT_TEXT
-        sample, complete = self._walk(walking, SAMPLE * speed, 0, self.needed)
+        sample, complete = self._sample
         if complete:
             return sample[self.offset :]
         if heads := self._first_of_each_group():
             return self.order.rows(self._page(*heads))
-        if self.needed * SAMPLE <= len(sample) * 2 * modest:
-            rows, complete = self._walk(walking, 3 * modest * speed, self.offset, self.size)
-        if not complete:
-            rows, complete = self._gather(modest)
-        if not complete:
-            rows, complete = self._walk(walking, max(LARGE, 3 * modest) * speed, self.offset, self.size)
+        ways = [self.find_if_common, self._sort_if_few]
+        # An index is sure to find a queue's rows, so a long walk need not be tried first.
+        if self._names_groups and self._rows_to_walk > self._modest:
+            ways.reverse()
+        for way in ways:
+            if (rows := way()) is not None:
+                return rows
+        far = max(LARGE, 3 * self._modest) * self._speed
+        rows, complete = self._walk(self._in_scope, far, self.offset, self.size)
         return rows if complete else self._gather(_UNLIMITED)[0]
+
+    @cached_property
+    def _sample(self) -> tuple[list[Row], bool]:
+        return self._walk(self._in_scope, SAMPLE * self._speed, 0, self.needed)
+
+    @property
+    def _rows_to_walk(self) -> float:
+        """For a full page, if matches go on as in the sample."""
+        found = len(self._sample[0])
+        return self.needed * SAMPLE * self._speed / found if found else math.inf
+
+    @cached_property
+    def _in_scope(self) -> Statement:
+        return self._walking(self.scope)
+
+    @property
+    def _names_groups(self) -> bool:
+        """Whether it asks only for queues, states and handlers, and perhaps a range of the sort field."""
+        parts = [part for part in conjuncts(self.condition) if not self._is_in_index(part)]
+        return bool(parts) and all(map(groups.names_a_group, parts))
+
+    def _sort_if_few(self) -> list[Row] | None:
+        rows, complete = self._gather(self._modest)
+        return rows if complete else None
 
     def _is_in_index(self, part: Condition) -> bool:
         return isinstance(part, Where) and part.column is not None and part.column == self.order.key
@@ -150,8 +186,7 @@ class Finder:
 
     def _first_of_each_group(self) -> Statement | None:
         """If only queues, states and handlers are asked for, an index may hold each group in order."""
-        _, rest = split(self.condition, lambda part: groups.names_a_group(part) or self._is_in_index(part))
-        if rest != EVERYTHING or not self._groups.asked:
+        if not self._names_groups or self.table is not JOBS:
             return None
         matching = Q(self.table.filters.row_by_row(self.condition), self.scope)
         first = f"{self.order.sql} LIMIT {self.needed}"

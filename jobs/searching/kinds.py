@@ -106,7 +106,7 @@ class Live(Ordered[Point]):
         stored = self.stored.within(low, high, **ends)
         assert isinstance(stored, Where)
         # The first part adds nothing to the meaning, but indexes can answer it.
-        return all_of([Where(stored.q | self.is_running), super().within(low, high, **ends)])
+        return all_of([Where(stored.q | self.is_running), Ordered.within(self, low, high, **ends)])
 
     def suggestions(self, context: Context) -> Iterable[str]:
         return self.stored.suggestions(context)

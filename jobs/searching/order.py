@@ -59,7 +59,7 @@ class Order:
 
     def rows(self, found: Iterable[tuple[Any, ...]]) -> list[Row]:
         """From the database's rows, which start with the key and the id."""
-        read = {"date": in_utc, "id": _uuid}.get(self.kind)
+        read = in_utc if self.kind == "date" else _uuid if self.kind == "id" else None
         return [Row(read(key) if read and key is not None else key, _uuid(id)) for key, id, *_ in found]
 
     def sorted(self, rows: Iterable[Row]) -> list[Row]:

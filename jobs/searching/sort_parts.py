@@ -1,6 +1,7 @@
 """For each sort field of jobs, parts of the table that cover it and are quick to put in order.
 
 A series lists its parts in the order of the sort. Where there are several series, they are merged.
+None stands for the remaining jobs, where there is no better way than to sort them.
 """
 
 import string
@@ -10,7 +11,7 @@ from datetime import datetime
 from itertools import groupby
 from typing import Any, TypeAlias
 
-from django.db.models import F, Q
+from django.db.models import F, Manager, Q, Value
 from django.db.models.lookups import GreaterThanOrEqual, LessThanOrEqual
 
 from jobs.models import Job, WorkItem
@@ -41,7 +42,7 @@ class Tied:
 
 @dataclass(frozen=True, slots=True)
 class Indexed:
-    """The `jobs` among those that a partial `index` holds in the order of `key`, which is set in each."""
+    """The `jobs` among those that an `index` finds: each has a `key`, and they are in its order or few."""
 
     index: Q
     key: Operand
@@ -55,18 +56,11 @@ class ById:
     jobs: Condition
 
 
-@dataclass(frozen=True, slots=True)
-class Unordered:
-    """Jobs to be sorted: a few, or as a last resort all the others."""
-
-    jobs: Condition
+Part: TypeAlias = Tied | Indexed | ById
+Series: TypeAlias = Iterable[Part | None]
 
 
-Part: TypeAlias = Tied | Indexed | ById | Unordered
-
-
-def of(order: Order, needed: int, last: Row | None) -> list[Iterable[Part]]:
-    """No series, if there is no better way than to sort them all."""
+def of(order: Order, needed: int, last: Row | None) -> list[Series]:
     field, key, step = JOBS.fields.named[order.name], order.key, -1 if order.descending else 1
     unset = Tied(Where(is_unset(key)), None)
     match order.name:
@@ -80,19 +74,16 @@ def of(order: Order, needed: int, last: Row | None) -> list[Iterable[Part]]:
             idle, name = ~is_running(), "stored_attempts"
             usual = (Tied(Where(Q((name, count)) & idle), count) for count in (0, 1))
             retried = Indexed(Q(stored_attempts__gt=1), name, Where(idle))
-            return [_parts(*usual, retried)[::step], [Unordered(Where(is_running()))]]
+            return [_parts(*usual, retried)[::step], [Indexed(is_running(), key)]]
         case "preferred_start_time":
             undelayed = Q(preferred_start_time=F("created"))
             return [[Indexed(~undelayed, key)], [Indexed(Q(), "created", Where(undelayed))]]
         case "duration" if order.descending:
-            slow = Q(GreaterThanOrEqual(key, SLOW_MILLISECONDS))
-            return [[Indexed(slow, key), Unordered(Where(~slow | is_unset(key)))]]
+            return [[Indexed(Q(GreaterThanOrEqual(key, SLOW_MILLISECONDS)), key), None]]
         case "started" | "finished" if isinstance(field, Ordered):
             return [_near_the_last_change(field, order, needed, last)]
         case "work_item_id":
             return [_near_the_first_items(order, needed, last)]
-        case "rq_job_id":
-            return [[Unordered(field.is_set()), unset]]
         case "query_from" | "query_to" | "max_documents":
             return [[Indexed(is_unset(key, False), key), unset]]
     match field:
@@ -105,7 +96,7 @@ def of(order: Order, needed: int, last: Row | None) -> list[Iterable[Part]]:
             return [[Indexed(_has_entry(key), key), unset]]
         case Exact() | Text() | Id():
             return [[Indexed(is_unset(field.column, False) & is_unset(key, False), key), unset]]
-    return []
+    return [[None]]
 
 
 def _parts(*parts: Part) -> list[Part]:
@@ -125,42 +116,33 @@ def _each_value(field: Choice | Name, order: Order) -> Iterator[Part]:
         yield Tied(field.among(list(alike)), shared)
 
 
-def _near_the_last_change(
-    field: Ordered[datetime], order: Order, needed: int, last: Row | None
-) -> Iterator[Part]:
+def _near_the_last_change(field: Ordered[datetime], order: Order, needed: int, last: Row | None) -> Series:
     """Most jobs start and end about when they last change, and a block index finds a short span of those."""
-    start = last.key if last and isinstance(last.key, datetime) else None
-    bound = _some_way_on(Job.objects, "updated", order, needed, start)
-    if bound is None:
-        yield Unordered(EVERYTHING)
-        return
-    yield Unordered(field.within(*(start, bound)[:: -1 if order.descending else 1]))
-    yield _beyond(order, bound)
+    if span := _some_way_on(Job.objects, "updated", order, needed, last):
+        yield Indexed(JOBS.filters.row_by_row(field.within(*span)), order.key)
+    yield None
 
 
-def _near_the_first_items(order: Order, needed: int, last: Row | None) -> Iterator[Part]:
+def _near_the_first_items(order: Order, needed: int, last: Row | None) -> Series:
+    """A job goes by the lowest of its work items' ids, which the index of those ids finds."""
+    if span := _some_way_on(WorkItem.objects, "id", order, needed, last):
+        ends = [
+            (test, id) for test, id in zip((GreaterThanOrEqual, LessThanOrEqual), span, strict=True) if id
+        ]
+        items = WorkItem.objects.filter(*(test(F("id"), Value(id)) for test, id in ends))
+        yield Indexed(
+            Q(*(test(order.key, Value(id)) for test, id in ends), id__in=items.values("job_id")), order.key
+        )
+    yield None
+
+
+def _some_way_on(
+    rows: "Manager[Any]", column: str, order: Order, needed: int, last: Row | None
+) -> tuple[Any, Any] | None:
+    """The low and high ends of several pages of an indexed column, from `last` on; None if it has fewer."""
     start = last.key if last else None
-    bound = _some_way_on(WorkItem.objects, "id", order, needed, start)
-    if bound is None:
-        yield Unordered(EVERYTHING)
-        return
-    low, high = (start, bound)[:: -1 if order.descending else 1]
-    items = WorkItem.objects.filter(**{test: id for test, id in (("id__gte", low), ("id__lte", high)) if id})
-    yield Unordered(Where(Q(id__in=items.values("job_id")) & _up_to(order, bound)))
-    yield _beyond(order, bound)
-
-
-def _some_way_on(rows: Any, column: str, order: Order, needed: int, start: Key) -> Any:
-    """The value of an indexed column, several pages on from `start`."""
-    onward = rows.filter((f"{column}__{'lt' if order.descending else 'gt'}", start)) if start else rows
+    onward = rows.filter(Q((f"{column}__{'lt' if order.descending else 'gt'}", start)) if start else Q())
     values = onward.order_by("-" * order.descending + column).values_list(column, flat=True)
-    return next(iter(values[NEARBY_PER_NEEDED * needed :][:1]), None)
-
-
-def _up_to(order: Order, bound: Key) -> Q:
-    test = GreaterThanOrEqual if order.descending else LessThanOrEqual
-    return Q(test(F(order.key) if isinstance(order.key, str) else order.key, bound))
-
-
-def _beyond(order: Order, bound: Key) -> Unordered:
-    return Unordered(Where(~_up_to(order, bound) | is_unset(order.key)))
+    for end in values[NEARBY_PER_NEEDED * needed :][:1]:
+        return (end, start) if order.descending else (start, end)
+    return None

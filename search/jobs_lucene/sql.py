@@ -91,7 +91,7 @@ class Joined(Func):
             try:
                 sql, params = compiler.compile(test)
             except (EmptyResultSet, FullResultSet) as constant:
-                sql, params = str(isinstance(constant, FullResultSet)), []
+                sql, params = str(isinstance(constant, FullResultSet)), ()
             tests.append(Statement(sql or "TRUE", tuple(params)))
         return join(self.operator, tests)
 
@@ -149,10 +149,13 @@ def may_hold(pair: str) -> TextTest:
     Trigrams need a third character, so each one in ASCII is tried. Other texts have an index of their own.
     """
     thirds = [chr(code) for code in (0x0A, *range(0x20, 0x80)) if not chr(code).isupper()]
-    patterns = "\x01".join(f"%{pair}{chr(0x5C) * (not third.isalnum())}{third}%" for third in thirds)
+    escaped = (third if third.isalnum() else "\\" + third for third in thirds)
+    patterns = "\x01".join(f"%{pair}{third}%" for third in escaped)
     # As a subquery, the list is hidden from the planner, which would weigh each pattern.
-    listed = "(SELECT STRING_TO_ARRAY({1}, '\x01'))::text[]"
-    return TextTest(f"OCTET_LENGTH({{0}}) <> LENGTH({{0}}) OR {{0}} LIKE ANY({listed})", "TRUE", (patterns,))
+    in_ascii = "{0} LIKE ANY((SELECT STRING_TO_ARRAY({1}, '\x01'))::text[])"
+    # The planner takes a range to hold few rows.
+    others = f"OCTET_LENGTH({{0}}) - LENGTH({{0}}) BETWEEN 1 AND {2**31 - 1}"
+    return TextTest(f"STRPOS({{0}}, {{2}}) > 0 AND ({others} OR {in_ascii})", "TRUE", (patterns, pair))
 
 
 def uuid_text(column: str) -> Sql:

@@ -67,7 +67,7 @@ class Tags(Inside):
         self.whole = Entry(marker)
 
     def fits(self, pattern: Pattern, value: Value) -> Condition:
-        return (self.whole if value.quoted else super()).fits(pattern, value)
+        return self.whole.fits(pattern, value) if value.quoted else super().fits(pattern, value)
 
 
 class Document(Inside):

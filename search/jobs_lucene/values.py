@@ -97,7 +97,7 @@ class Value:
 def _patterns(pieces: list[str], form: Callable[[str], str]) -> list[Pattern]:
     """From texts that alternate with wildcards: a pattern for each way to read their punctuation."""
     wildcards = {"*": ANY, "?": ONE}
-    patterns = []
+    patterns: list[Pattern] = []
     for spell in punctuation.SPELLINGS[: 1 if "".join(pieces).isascii() else None]:
         text = "".join(wildcards[p[0]] if number % 2 else form(spell(p)) for number, p in enumerate(pieces))
         # Invisible characters alone must not come to match everything.

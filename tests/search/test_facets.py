@@ -40,6 +40,7 @@ def jobs(django_db_setup, django_db_blocker):
 @pytest.fixture
 def small_budget(monkeypatch):
     monkeypatch.setattr(facets, "MOST_ROWS", 600)
+    monkeypatch.setattr(facets, "ENOUGH_MATCHES", 60)
     monkeypatch.setattr(facets, "EXACT_SECONDS", 10)
 
 
