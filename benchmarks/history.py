@@ -88,7 +88,7 @@ def _description(chance, handler, created):
 
 def generate(count, now):
     """Each job's columns, with `query` and `tags` as values, and those of its work items."""
-    from jobs.engine.executions import error_columns
+    from jobs.engine.job_errors import error_columns
 
     chance = random.Random(count)
     handlers = {(queue, handler): weight for queue, handler, weight in HANDLERS}
@@ -111,7 +111,7 @@ def generate(count, now):
             "updated": created if waits else ended,
             "finished": None if waits else ended,
         }
-        job = shared | description | error_columns(error)
+        job = shared | description | error_columns(error, None)
         job |= {
             "id": _id(chance, created),
             "stored_state": state,

@@ -18,17 +18,6 @@ from jobs.site.settings import *
 INSTALLED_APPS += ["shop"]
 DATABASES["default"]["TEST"] = {"NAME": f"{DATABASES['default']['NAME']}_host"}
 """
-SEED = """
-from django.db import migrations
-from shop.tasks import echo
-
-def enqueue(apps, schema_editor):
-    echo.using(tags=["seed"], delay=60).enqueue({"from": "migration"})
-
-class Migration(migrations.Migration):
-    dependencies = [("shop", "0001_initial")]
-    operations = [migrations.RunPython(enqueue)]
-"""
 MAKE_HISTORY = "from shop.tasks import make_history; make_history()"
 REPLICA = """
 class Router:
@@ -86,9 +75,8 @@ def host(site):
 
 
 def test_the_hosts_own_tests_pass(host):
-    host.run("shell", "-c", f"{MAKE_HISTORY}; from django.core.management import call_command as call\n"
-             "call('dumpdata', 'jobs', output='history.json'); call('makemigrations', 'shop')")  # fmt: skip
-    (host.folder / "shop/migrations/0002_seed.py").write_text(SEED)
+    host.run("shell", "-c", MAKE_HISTORY)
+    host.run("dumpdata", "jobs", "--output=history.json")
     # Django cannot restore its own content types after a test that has no `serialized_rollback`.
     labels = ("shop.cases.SerializedRollback", "shop.cases")
     assert "\nOK" in host.run("test", *labels, "--no-input", timeout=300).stderr

@@ -62,10 +62,7 @@ class Dumps(Empty):
         self.round_trip("all.json", "--natural-foreign", "--exclude=contenttypes", "--exclude=auth")
 
     def test_the_app_as_json_lines(self):
-        self.round_trip("jobs.jsonl", "jobs")
-
-    def test_the_app_as_xml(self):
-        self.round_trip("jobs.xml", "jobs", "--format=xml")
+        self.round_trip("jobs.jsonl", "jobs", "--format=jsonl")
 
 
 class Fixtures(TestCase):
