@@ -40,6 +40,8 @@ def _brought_back(job: Job, now: datetime) -> sql.Row:
 
 def uncover_the_future(ids: Collection[UUID], now: datetime) -> None:
     """Start these locked jobs' next windows where the first false one started, so that they leave no gap."""
+    if not ids:
+        return
     future = now + SMALLEST_STEP
     covered = Q(covered_until__gt=future) | Q(covered_until=None, query_from=None, created__gt=future)
     jobs: QuerySet[Job] = Job.objects.filter(covered, id__in=sql.among(ids)).exclude(query_from__gt=now)

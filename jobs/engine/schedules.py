@@ -11,7 +11,7 @@ from jobs.core import cron
 from jobs.core.specs import JobSpec
 from jobs.core.states import FAILED, READY, SCHEDULED
 from jobs.db import sql
-from jobs.engine import endings, items
+from jobs.engine import clock, endings, items
 from jobs.engine.enqueue import enqueue
 from jobs.engine.executions import await_tick, open_executions
 from jobs.engine.recurring import TARGET_FIELDS
@@ -45,10 +45,11 @@ def tick(ticks: Mapping[UUID, datetime], now: datetime) -> None:
     windows = dict(ticks)
     for job in jobs.filter(recurring__isnull=False).values():
         target = {name: job[name] for name in TARGET_FIELDS if job[name] is not None}
-        enqueue([JobSpec(target, [(None, None)])])
+        enqueue([JobSpec(target | {"secret_args": []}, [(None, None)])])
         ran = {"id": job["id"], "updated": now, "schedule_time": now, "stored_started": now, "finished": now}
         sql.update(Job, [ran | await_tick(job["schedule"], job["timezone"], now)])
         del windows[job["id"]]
+    clock.uncover_the_future(windows, now)
     opened = open_executions(windows, now, windows)
     endings.store(opened.rows, now, touched_keys=opened.keys)
     # The handler of an execution that was failed by hand may still be running, until its lease ends.

@@ -1,7 +1,7 @@
 """Counts of jobs, from the tallies that are kept as jobs are written. None of them grows with history."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
@@ -146,8 +146,6 @@ def failure_groups() -> list[FailureGroup]:
 
 def record_endings(endings: Sequence[Ending], now: datetime) -> None:
     """Call in the transaction that ends these executions."""
-    if isinstance(endings, Mapping):
-        endings = [Ending(*key) for key, count in endings.items() for _ in range(count)]
     executions.record(endings, now)
 
 
@@ -192,6 +190,3 @@ def clear_after_flush(using: str, **_: object) -> None:
     """On SQLite `flush` deletes row by row, so the triggers may write to tallies that it has emptied."""
     if using == DEFAULT_DB_ALIAS and Tally._meta.db_table in connection.introspection.table_names():
         Tally.objects.filter(~Exists(Job.objects.all()), state__in=JOB_STATES).delete()
-
-
-mend_after_flush = clear_after_flush

@@ -2,11 +2,12 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from jobs import current, job, recurring
+from jobs import current, job
 from jobs.core import cron
-from jobs.declaring.registry import Recurring
 from jobs.engine import schedules
+from jobs.engine.clock import correct_clock_step
 from jobs.engine.operate import act
+from jobs.engine.recurring import Declaration, declare
 from jobs.errors import InvalidInput, Refused
 from jobs.models import Job
 from jobs.testing import run_jobs
@@ -127,7 +128,7 @@ def test_a_recurring_declaration_enqueues_its_target_only_where_it_is_declared(c
     target = job(name="report", queue="reports")(lambda: None).using(label="nightly")
     clock("2091-01-01T00:00")
     for _ in range(2):
-        schedules.declare(recurring("nightly_report", "0 3 * * *", target))
+        declare([Declaration("nightly_report", "0 3 * * *", "UTC", target.fields)])
     clock("2091-01-05T03:00")
     assert schedules.fire_ticks([]) == 0
     assert [schedules.fire_ticks(["nightly_report"]) for _ in range(2)] == [1, 0]
@@ -141,25 +142,29 @@ def test_a_recurring_declaration_enqueues_its_target_only_where_it_is_declared(c
 
 
 def test_a_cancelled_declaration_comes_back_only_once_it_is_deleted():
-    declared = recurring("nightly", "@daily", job(name="report")(lambda: None))
-    schedules.declare(declared)
+    declared = Declaration("nightly", "@daily", "UTC", job(name="report")(lambda: None).fields)
+    declare([declared])
     stored = Job.objects.get()
     for action, state in (("cancel", "cancelled"), ("delete", "scheduled")):
         act(action, stored.id, OPERATOR)
-        schedules.declare(declared)
-        assert stored.state == state
+        declare([declared])
+        assert fresh(stored).state == state
 
 
 def test_a_changed_declaration_is_retimed_and_stays_disabled(clock):
     target = job(name="report")(lambda: None)
     clock("2091-01-01T00:00")
-    schedules.declare(Recurring("nightly", "0 3 * * *", "UTC", target))
-    schedules.declare(Recurring("nightly", "0 4 * * *", "UTC", target))
+    declare([Declaration("nightly", "0 3 * * *", "UTC", target.fields)])
+    declare([Declaration("nightly", "0 4 * * *", "UTC", target.fields)])
     stored = Job.objects.get()
     assert stored.next_tick == at("2091-01-01T04:00")
     act("disable", stored.id, OPERATOR)
-    schedules.declare(Recurring("nightly", "0 5 * * *", "UTC", target))
-    assert (stored.state, fresh(stored).schedule, fresh(stored).next_tick) == ("disabled", "0 5 * * *", None)
+    declare([Declaration("nightly", "0 5 * * *", "UTC", target.fields)])
+    assert (fresh(stored).state, fresh(stored).schedule, fresh(stored).next_tick) == (
+        "disabled",
+        "0 5 * * *",
+        None,
+    )
 
 
 def test_enabling_a_job_does_not_bring_its_start_forward(hourly):
@@ -180,3 +185,36 @@ def test_enabling_a_job_does_not_bring_its_start_forward(hourly):
 def test_a_schedule_with_no_tick_to_come_is_refused(collect, timing):
     with pytest.raises(InvalidInput, match="never fires"):
         collect.using(**timing).enqueue()
+
+
+@pytest.mark.parametrize("true_time", ["02:10", "01:00:30"])
+def test_a_clock_that_is_set_back_leaves_neither_silence_nor_a_gap(collect, hourly, clock, true_time):
+    for time in ("2091-01-01T01:00", "2093-06-06T06:00", "2093-06-06T07:00"):
+        clock(time)
+        run_jobs()
+    now = clock(f"2091-01-01T{true_time}")
+    assert [correct_clock_step() for _ in range(2)] == [1, 0]
+    tick = fresh(hourly).next_tick
+    assert tick == now.replace(minute=0, second=0) + timedelta(hours=1)
+    clock(tick.isoformat())
+    run_jobs()
+    assert collect.windows[-1] == f"01 01:00 to {tick:%d %H:%M}"
+
+
+def test_a_clock_step_brings_back_a_declaration_and_spares_a_later_start(collect, clock):
+    clock("2093-01-01T00:00")
+    declare([Declaration("nightly", "0 3 * * *", "UTC", collect.fields)])
+    later = collect.using(schedule="@daily", run_at=at("2094-12-31T12:00")).enqueue()
+    Job.objects.update(updated=at("2093-01-01"))
+    clock("2092-12-31T23:59:30")
+    assert correct_clock_step() == 0
+    clock("2091-01-01T00:00")
+    correct_clock_step()
+    assert Job.objects.get(recurring="nightly").next_tick == at("2091-01-01T03:00")
+    assert fresh(later).next_tick == at("2095-01-01")
+
+
+def test_a_step_that_was_stored_before_it_was_refused_keeps_ticking(collect, hourly, clock):
+    Job.objects.update(schedule="*/90 * * * *")
+    clock("2091-01-01T01:00")
+    assert (run_jobs(), fresh(hourly).next_tick) == (1, at("2091-01-01T02:00"))
