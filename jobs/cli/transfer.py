@@ -28,7 +28,6 @@ def register(commands: Commands) -> None:
 
 
 def run_export(options: Namespace) -> None:
-    from jobs.stats import queues
     from jobs.transfer import export_lines
 
     matches = searching.parse(options.query).queryset() if options.query.strip() else Job.objects.all()
@@ -44,8 +43,6 @@ def run_export(options: Namespace) -> None:
                 raise
             except OSError as error:
                 raise JobsError(f"The export is incomplete: {error.strerror}.") from None
-    if paused := sorted(queues.paused()):
-        output.note(f"An export does not carry pauses. These queues are paused here: {', '.join(paused)}.")
 
 
 def run_import(options: Namespace) -> None:
@@ -64,12 +61,14 @@ def run_import(options: Namespace) -> None:
             raise InvalidInput(f"Cannot read {path}: {error.strerror}.") from None
     skipped = f", skipped {imported.skipped} records" if imported.skipped else ""
     output.say(f"imported {imported.jobs} jobs and {imported.work_items} work items{skipped}")
-    if not (imported.jobs or imported.work_items or imported.skipped):
+    if not (imported.jobs or imported.work_items or imported.skipped or imported.paused):
         output.note("The file has no records.")
     if imported.held:
         output.note(
             f"{imported.held} unfinished jobs are held: `jobs promote` or `jobs enable` lets them run."
         )
+    if imported.paused:
+        output.note(f"These queues are paused, as in the file: {', '.join(imported.paused)}")
     if imported.unknown_keys:
         output.note(f"These keys are unknown, and were left out: {', '.join(sorted(imported.unknown_keys))}")
 

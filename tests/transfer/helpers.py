@@ -1,10 +1,22 @@
 import io
 import json
 
-from jobs.models import Attempt, History, Job, JobText, WorkItem
+from jobs.db import sql
+from jobs.models import (
+    Attempt,
+    Dependency,
+    History,
+    Job,
+    JobText,
+    KeyCheck,
+    Lease,
+    PausedQueue,
+    Step,
+    WorkItem,
+)
 from jobs.transfer import export_lines, import_file
 
-TABLES = (Job, WorkItem, Attempt, History, JobText)
+TABLES = (Job, WorkItem, Attempt, History, JobText, Dependency, Step)
 
 
 def exported(matches=None):
@@ -24,8 +36,8 @@ def imported(content, resume=False):
 
 
 def wipe():
-    for table in TABLES:
-        table.objects.all().delete()
+    for table in (*TABLES, PausedQueue, Lease, KeyCheck):
+        sql.run(f"DELETE FROM {table._meta.db_table}")
 
 
 def move(resume, keep=lambda record: True):

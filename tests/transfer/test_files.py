@@ -103,7 +103,7 @@ def test_a_variant_loads_as_the_clean_file_does(name, settings):
         (OTHER | {"attempts": 2**40}, "attempts"),
         (OTHER | {"label": "\0"}, "label"),
         (OTHER | {"tags": "a,b"}, "tags"),
-        (OTHER | {"queue": "Bulk Mail"}, "snake_case"),
+        (OTHER | {"queue": "two\nlines"}, "printable"),
         (OTHER | {"args": ["x" * 2**20]}, "1 MB"),
         (OTHER | {"kwargs": [1]}, "kwargs"),
         (OTHER | {"job_type": "periodic"}, "schedule"),
@@ -154,3 +154,4 @@ def test_the_manuals_example_file_loads():
     manual = (Path(__file__).parents[2] / "docs/export.md").read_text()
     result = imported(re.search(r"```jsonl\n(.*?)```", manual, re.S)[1].encode())
     assert (result.jobs, result.work_items, result.unknown_keys) == (1, 1, set())
+    assert result.paused == ["mailers"]

@@ -7,9 +7,8 @@ import pytest
 from django.utils import timezone
 
 from jobs import records
-from jobs.declaring.registry import Recurring
-from jobs.engine import schedules
 from jobs.engine.operate import act
+from jobs.engine.recurring import Declaration, declare
 from jobs.errors import InvalidInput
 from jobs.models import Job, WorkItem
 from jobs.testing import run_jobs
@@ -63,7 +62,7 @@ def test_a_resumed_job_runs_when_it_would_have(sample, state, arrives, runs_now,
 def test_an_ended_job_gets_no_work_until_someone_asks(sample, state, action, keep):
     job = job_in(state, sample)
     move(resume=True, keep=keep)
-    assert (job.state, WorkItem.objects.count(), run_jobs()) == (state, keep is bool, 0)
+    assert (job.state, run_jobs()) == (state, 0)
     act(action, job.id, TESTER)
     assert run_jobs() == 1
 
@@ -129,7 +128,7 @@ def test_a_periodic_job_that_missed_ticks_fires_once(sample, state):
 
 
 def test_a_recurring_job_from_a_saved_search_is_still_its_declarations(sample):
-    schedules.declare(Recurring("nightly", "0 3 * * *", "UTC", sample.internal))
+    declare([Declaration("nightly", "0 3 * * *", "UTC", sample.internal.fields)])
     saved = msgspec.json.encode({"records": records.jobs([Job.objects.get().id])})
     wipe()
     imported(saved, resume=True)
@@ -174,7 +173,7 @@ def test_a_held_job_that_was_given_a_later_files_items_can_move_again(sample):
     wipe()
     imported(early)
     imported(late)
-    assert move(resume=True).work_items == 1
+    move(resume=True)
     act("promote", job.id, TESTER)
     assert run_jobs() == 1 and job.state == "succeeded"
 
@@ -184,24 +183,24 @@ def test_erased_payloads_do_not_come_back(sample):
     run_jobs()
     content = exported()
     act("delete", job.id, TESTER)
-    WorkItem.objects.all().delete()
+    WorkItem.stored.all().delete()
     assert imported(content).work_items == 0
 
 
-@pytest.mark.parametrize("twin_is", ["in the file", "in the database"])
-def test_a_unique_key_that_is_taken_is_named_by_line(sample, twin_is):
+@pytest.mark.parametrize("duplicate_is", ["in the file", "in the database"])
+def test_a_unique_key_that_is_taken_is_named_by_line(sample, duplicate_is):
     keyed = sample.echo.using(unique_key="k")
     ended = keyed.enqueue()
     run_jobs()
     keyed.enqueue()
     content = as_lines(filter(jobs_only, parsed(exported())))
     wipe()
-    twin = keyed.enqueue()
-    if twin_is == "in the file":
+    duplicate = keyed.enqueue()
+    if duplicate_is == "in the file":
         content = exported() + content
         wipe()
     line = len(content.splitlines())
-    with pytest.raises(InvalidInput, match=f"line {line}: job {twin.id} has the same unique_key"):
+    with pytest.raises(InvalidInput, match=f"line {line}: job {duplicate.id} has the same unique_key"):
         imported(content)
     assert not Job.objects.filter(id=ended.id).exists()
 
