@@ -73,7 +73,7 @@ def by_query(action: str, text: str, confirmed: bool) -> None:
 
     query = searching.parse(text)
     query.require_unambiguous()
-    report = _follow(act_on_matches(action, query.queryset(), actor(), dry_run=not confirmed))
+    report = _follow(act_on_matches(action, query.matching_ids(), actor(), dry_run=not confirmed))
     past = ACTIONS[action].past
     rest = f", {report.not_eligible} not eligible" if report.not_eligible else ""
     if confirmed:

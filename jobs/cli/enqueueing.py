@@ -1,7 +1,7 @@
 """`enqueue`."""
 
 import sys
-from argparse import Namespace
+from argparse import ArgumentTypeError, Namespace
 from typing import Any
 
 import msgspec
@@ -15,6 +15,15 @@ from jobs.errors import InvalidInput, NoJobsRegistered
 # Room for arguments at their limit, however they are indented.
 MAX_INPUT = 16 * values.MAX_JSON_BYTES
 
+
+def _backoff(text: str) -> float | list[float]:
+    try:
+        waits = [float(wait) for wait in text.strip(" []").split(",")]
+    except ValueError:
+        raise ArgumentTypeError(f"must be seconds, or a list such as 5,60,600, not {text!r}") from None
+    return waits if len(waits) > 1 or "[" in text else waits[0]
+
+
 # Each is passed to `using` under its own name.
 OPTIONS: dict[str, dict[str, Any]] = {
     "--queue": {"type": queue_name, "metavar": "NAME", "help": "instead of the job's own queue"},
@@ -23,6 +32,18 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "--run-at": {"metavar": "TIME", "help": "wait until then (ISO 8601; UTC by default)"},
     "--hold": {"dest": "ready", "action": "store_false", "help": "wait until promoted"},
     "--unique-key": {"metavar": "KEY", "help": "reuse an unfinished job that has this key"},
+    "--debounce": {"type": float, "metavar": "SECONDS", "help": "replace the waiting job that has that key"},
+    "--concurrency-key": {"metavar": "KEY", "help": "take turns with the handler's jobs that have this key"},
+    "--after": {"action": "append", "metavar": "ID", "help": "wait for this job; repeatable"},
+    "--when": {"help": "how those jobs must end: succeeded (default), failed or ended"},
+    "--timeout": {"type": float, "metavar": "SECONDS", "help": "stop an attempt after this long"},
+    "--max-attempts": {"type": int, "metavar": "N", "help": "instead of the job's own"},
+    "--backoff": {
+        "type": _backoff,
+        "metavar": "SECONDS",
+        "help": "before a retry; or a list, such as 5,60,600",
+    },
+    "--job-name": {"metavar": "NAME", "help": "shown in place of its id"},
     "--label": {"help": "text to find the job by"},
     "--tag": {"dest": "tags", "action": "append", "metavar": "TAG", "help": "repeatable"},
     "--query": {"metavar": "JSON", "help": "the query document that the handler gets"},
@@ -47,7 +68,8 @@ def register(commands: Commands) -> None:
 
 
 def enqueue(options: Namespace) -> None:
-    from jobs.records import written
+    from jobs.engine import enqueue as engine
+    from jobs.records import parsing
 
     registry.load()
     if not registry.handlers:
@@ -55,7 +77,7 @@ def enqueue(options: Namespace) -> None:
     handler = registry.get(options.name)
     chosen = {name: value for name in options.job_options if (value := getattr(options, name)) is not None}
     if "run_at" in chosen:
-        chosen["run_at"] = written.moment("--run-at", chosen["run_at"])
+        chosen["run_at"] = parsing.moment("--run-at", chosen["run_at"])
     if "query" in chosen:
         chosen["query"] = _decode("--query", chosen["query"])
     text = sys.stdin.read(MAX_INPUT + 1) if options.arguments == "-" else options.arguments
@@ -63,14 +85,18 @@ def enqueue(options: Namespace) -> None:
         raise InvalidInput("JSON_ARGUMENTS is past the limit of 1 MB.")
     match _decode("JSON_ARGUMENTS", text):
         case list(args):
-            job = handler.using(**chosen).enqueue(*args)
+            spec = handler.using(**chosen).spec_from_json(args, {})
         case dict(kwargs):
-            job = handler.using(**chosen).enqueue(**kwargs)
+            spec = handler.using(**chosen).spec_from_json([], kwargs)
         case _:
             raise InvalidInput(
                 'JSON_ARGUMENTS must be a list, such as [42], or an object, such as {"id": 42}.'
             )
+    [job] = engine.enqueue([spec])
     output.say(str(job.id))
+    if job.is_duplicate:
+        outcome = "its arguments and time were replaced" if "debounce" in chosen else "nothing was enqueued"
+        output.note(f"This is a duplicate: that job already had the unique key, so {outcome}.")
 
 
 def _decode(name: str, text: str) -> Any:

@@ -66,12 +66,15 @@ def search(options: Namespace) -> None:
         return
     page = query.page(sort=options.sort, descending=not options.ascending, size=options.limit)
     if options.json:
-        for record in records.jobs(page.ids):
-            output.json_line(record)
+        for batch in records.jobs.in_batches(page.ids):
+            for record in batch:
+                output.json_line(record)
     else:
         columns = ("id", "state", "job", "queue", "label", "updated", "error")
         _print(page.ids, columns, empty="No jobs match.")
-    if not page.ids and (instead := hints.other_fields(options.query)):
+    if not page.ids and (meant := query.did_you_mean()):
+        output.note(f"Did you mean: {meant}")
+    elif not page.ids and (instead := hints.other_fields(options.query)):
         output.note(f"{hints.SCOPE} Try: {instead}")
     if page.next:
         output.note(
@@ -94,4 +97,5 @@ def _print(ids: Sequence[UUID], columns: Sequence[str], empty: str) -> None:
             return job.finished or job.updated  # an imported job may have no `finished`
         return getattr(job, KEYS.get(column, column))
 
-    output.table(columns, [[cell(job, column) for column in columns] for job in records.jobs(ids)], empty)
+    jobs = (job for batch in records.jobs.in_batches(ids) for job in batch)
+    output.table(columns, ([cell(job, column) for column in columns] for job in jobs), empty)

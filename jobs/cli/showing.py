@@ -8,14 +8,18 @@ import msgspec
 from jobs.cli import output
 from jobs.cli.commands import Commands
 from jobs.core import terminal
-from jobs.models import WorkItem
+from jobs.models import Job, WorkItem
 
 if TYPE_CHECKING:
-    from jobs.records import WorkItemRecord
-    from jobs.records.shapes import AttemptRecord, HistoryRecord
+    from jobs.records import JobRecord, WorkItemRecord
+    from jobs.records.shapes import AttemptRecord, HistoryRecord, StepRecord
 
 MOST_WORK_ITEMS = 100
 MARGIN = "  | "
+SHOWN_APART = (
+    *("type", "progress_done", "progress_total", "progress_message"),
+    *("waiting", "dependencies", "attempt_history", "history"),
+)
 
 
 def register(commands: Commands) -> None:
@@ -26,18 +30,31 @@ def register(commands: Commands) -> None:
 
 def show(options: Namespace) -> None:
     from jobs import records
+    from jobs.engine.reschedule import differs_from_code
 
     job = records.detail(options.id, payloads=True)
+    steps = (step for batch in records.steps(job.job_id, payloads=True) for step in batch)
     if options.json:
+        job.steps = list(steps)
         output.json_line(job)
         return
     for name, value in records.plain(job).items():
-        if name not in ("type", "attempt_history", "history") and value is not None:
+        if name not in SHOWN_APART and value is not None:
             _line(name, msgspec.json.encode(value).decode() if isinstance(value, list | dict) else value)
+    if job.schedule and differs_from_code(stored := Job.objects.get(id=job.job_id)):
+        _line("differs_from_code", stored.declared_schedule, stored.declared_timezone)
+    if job.progress_done is not None:
+        _line("progress", _progress(job), job.progress_message)
+    for reason in job.waiting or ():
+        _line("waiting", reason.text, *reason.job_ids)
+    for dependency in job.dependencies or ():
+        _line("dependency", dependency.job_id, dependency.outcome)
+    for step in steps:
+        _line("step", step.name, _took(step), step.result and bytes(step.result).decode())
 
     items = WorkItem.objects.filter(job_id=job.job_id).order_by("-execution", "id")
     ids = list(items.values_list("id", flat=True)[: MOST_WORK_ITEMS + 1])
-    for item in records.work_items(ids[:MOST_WORK_ITEMS]):
+    for item in records.work_items(ids[:MOST_WORK_ITEMS], payloads=True):
         _work_item(item)
     for attempt in job.attempt_history or ():
         _attempt(attempt)
@@ -54,14 +71,31 @@ def _line(name: str, *fields: object) -> None:
         output.row(name, *fields)
 
 
+def _progress(record: "JobRecord | WorkItemRecord") -> str | None:
+    return (
+        None if record.progress_done is None else f"{record.progress_done} of {record.progress_total or '?'}"
+    )
+
+
+def _took(run: "AttemptRecord | StepRecord") -> str | None:
+    return run.finished and f"{(run.finished - run.started).total_seconds():.3f} s"
+
+
 def _work_item(item: "WorkItemRecord") -> None:
-    progress = None if item.progress_done is None else f"{item.progress_done} of {item.progress_total or '?'}"
     parent = item.parent_work_item_id and f"child of {item.parent_work_item_id}"
-    _line("work_item", item.work_item_id, item.state, f"{item.document_count} documents", progress, parent)
+    _line(
+        "work_item",
+        item.work_item_id,
+        item.state,
+        f"{item.document_count} documents",
+        _progress(item),
+        parent,
+        item.progress_message,
+    )
 
 
 def _attempt(attempt: "AttemptRecord") -> None:
-    took = attempt.finished and f"{(attempt.finished - attempt.started).total_seconds():.3f} s"
+    took = _took(attempt)
     _line("attempt", attempt.number, attempt.outcome, attempt.started, took, attempt.worker, attempt.error)
     for text in (attempt.logs, attempt.traceback):
         if text:

@@ -1,3 +1,5 @@
+from uuid import UUID
+
 from jobs import current, job
 
 
@@ -15,3 +17,10 @@ def break_with(message):
 def split(parts):
     for _ in range(parts):
         current().spawn(0)
+
+
+@job(name="cli_pay", queue="cli_sums")
+def pay(order: UUID, euros: int) -> str:
+    current().step("charge", dict, cents=euros * 100)
+    current().progress(1, 2, "charged")
+    return order.hex

@@ -4,15 +4,12 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from jobs.engine.claim import Claimer
-from jobs.models import Job
+from jobs.engine.recurring import Declaration, declare
+from jobs.models import Job, Tally
 from jobs.stats import queues
 from jobs.testing import run_jobs
 from tests.cli.handlers import add
-
-
-def claim():
-    assert Claimer("test", None, {"cli_add": None}).claim(lambda handler: 1)
+from tests.engine.helpers import claim
 
 
 def test_retry_resets_a_failed_job_and_records_who_did_it(cli, failed_job):
@@ -132,7 +129,41 @@ def test_a_misspelt_queue_does_not_pass_unnoticed(cli):
 
 
 @pytest.mark.django_db(transaction=True)
-def test_an_export_names_the_pauses_that_it_leaves_behind(cli):
-    assert cli("export").err == ""
+def test_an_import_names_the_queues_that_it_pauses(cli, tmp_path):
     cli("pause", "cli_sums")
-    assert "paused here: cli_sums" in cli("export").err
+    (tmp_path / "jobs.jsonl").write_text(cli("export").out)
+    cli("resume", "cli_sums")
+    assert "paused, as in the file: cli_sums" in cli("import", tmp_path / "jobs.jsonl").err
+
+
+@pytest.mark.parametrize("queue", ["low-priority", "netbox_dns.sync", "Bulk Mail"])
+def test_rqs_queue_names_work_in_every_command(cli, queue):
+    job_id = cli("enqueue", "cli_add", "[1]").out.strip()
+    assert cli("reschedule", job_id, "--queue", queue).status == cli("pause", queue).status == 0
+    assert (run_jobs(), dict(cli("status", "--queue", queue).rows)["pending"]) == (0, "1")
+    assert (cli("resume", queue).err, run_jobs()) == ("", 1)
+    assert cli("completed", "--queue", queue).rows[0][:3] == [job_id, "cli_add", queue]
+
+
+def test_reschedule_previews_changes_and_reverts_a_declaration(cli):
+    declare([Declaration("nightly", "0 3 * * *", "UTC", add.fields)])
+    job_id, change = Job.objects.get().id, ["--schedule", "30 4 * * *", "--timezone", "Asia/Tokyo"]
+    first, *runs = cli("reschedule", "nightly", *change, "--dry-run").rows
+    assert (first, Job.objects.get().schedule) == ([f"would reschedule {job_id}"], "0 3 * * *")
+    assert [time[10:] for _, time in runs] == ["T04:30:00+09:00"] * 5
+    assert "schedule from 0 3 * * * to 30 4 * * *" in cli("reschedule", job_id, *change).err
+    assert "differs_from_code\t0 3 * * *\tUTC" in cli("show", job_id).out
+    assert cli("reschedule", job_id, "--revert", *change).status == 1
+    assert cli("reschedule", job_id, "--revert").rows[1][1].endswith("T03:00:00+00:00")
+    assert "differs_from_code" not in cli("show", job_id).out
+
+
+def test_recount_names_what_it_corrects(cli):
+    add.enqueue_many([(1,), (2,)])
+    Tally.objects.all().delete()
+    assert cli("recount") == (
+        0,
+        "corrected 1 counts\n",
+        "cli_add in cli_sums: the count of ready jobs was 2 too low.\n",
+    )
+    assert (dict(cli("status").rows)["pending"], cli("recount").out) == ("2", "corrected 0 counts\n")

@@ -6,6 +6,8 @@ import pytest
 from jobs.models import Job
 from jobs.testing import run_jobs
 
+ORDER = "0199a1c4-62c8-7d11-8c1a-6e61498e74b1"
+
 
 @pytest.mark.parametrize("arguments", ["[1, 2]", '{"a": 1, "b": 2}', "\ufeff [3]\r\n"])
 def test_enqueue_prints_the_id_of_a_job_that_gets_its_arguments(cli, arguments):
@@ -37,6 +39,29 @@ def test_a_job_can_be_held_periodic_or_unique(cli):
     assert enqueue("--unique-key", "k") == enqueue("--unique-key", "k")
 
 
+def test_a_duplicate_is_said_to_be_one(cli):
+    first = cli("enqueue", "cli_add", "[1]", "--unique-key", "k", "--debounce", 60)
+    again = cli("enqueue", "cli_add", "[2]", "--unique-key", "k")
+    assert (first.err, again.out, Job.objects.get().args) == ("", first.out, [1])
+    assert "duplicate" in again.err and "nothing was enqueued" in again.err
+    assert "replaced" in cli("enqueue", "cli_add", "[3]", "--unique-key", "k", "--debounce", 60).err
+    assert Job.objects.get().args == [3]
+
+
+def test_options_set_attempts_keys_and_dependencies(cli):
+    first = cli("enqueue", "cli_add", "[1]").out.strip()
+    options = f"--after {first} --when ended --timeout 9 --max-attempts 7 --backoff 5,60 --concurrency-key c"
+    job = Job.objects.get(id=cli("enqueue", "cli_add", "[1]", *options.split()).out.strip())
+    assert (job.state, job.when, job.concurrency_key) == ("notReady", "ended", "c")
+    assert (job.timeout, job.max_attempts, job.backoff, run_jobs()) == (9, 7, [5, 60], 2)
+
+
+def test_text_reaches_the_handler_as_its_annotated_type(cli):
+    cli("enqueue", "cli_pay", f'["{ORDER}", 2]')
+    run_jobs()
+    assert Job.objects.get().result == ORDER.replace("-", "")
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -45,6 +70,9 @@ def test_a_job_can_be_held_periodic_or_unique(cli):
         (["cli_add", "[NaN]"], "JSON_ARGUMENTS is not JSON"),
         (["cli_add", '["\udcff"]'], "JSON_ARGUMENTS is not JSON"),
         (["cli_add", "[" * 100_000], "JSON_ARGUMENTS is not JSON"),
+        (["cli_pay", '["the first", 2]'], "order"),
+        (["cli_pay", f'["{ORDER}", "two"]'], "euros"),
+        (["cli_add", "[1]", "--after", ORDER], "no job has that id"),
         (["cli_add", "42"], "must be a list"),
         (["cli_add"], "missing a required argument: 'a'"),
         (["cli_add", f'["{"x" * 2**20}"]'], "the limit is 1 MB"),

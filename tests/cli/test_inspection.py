@@ -1,6 +1,7 @@
 import io
 import json
 import re
+import uuid
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -8,10 +9,10 @@ from django.core.management import call_command
 from django.db import connection
 from django.utils import timezone
 
-from jobs.engine.claim import Claimer
-from jobs.models import WorkItem
+from jobs.models import Job
 from jobs.testing import run_jobs
-from tests.cli.handlers import add, split
+from tests.cli.handlers import add, pay, split
+from tests.engine.helpers import claim, expire
 
 HOSTILE = "=cmd()\tx\ny\r\x1b[2J\x9b\u202e\u2028[bold]"
 
@@ -27,9 +28,9 @@ def test_status_counts_each_state_by_queue(cli, failed_job, completed_job):
 
 def test_only_an_unexpired_lease_counts_as_running(cli):
     add.enqueue(1)
-    Claimer("test", None, {"cli_add": None}).claim(lambda handler: 1)
+    claim()
     assert dict(cli("status").rows)["running"] == "1"
-    WorkItem.objects.update(lease_until=timezone.now() - timedelta(seconds=1))
+    expire()
     status = dict(cli("status", "--details").rows)
     assert (status["running"], status["pending"], status["expired_leases"]) == ("0", "1", "1")
 
@@ -72,11 +73,9 @@ def test_completed_lists_twenty_with_utc_times(cli, settings):
         "failed --limit ten",
         "prune --limit 10001",
         "prune --limit -1",
-        "status --queue Mailers",
-        "failed --queue bulk-mail",
-        "work --queue a__b",
+        "handlers --windows",
         "work --processes 0",
-        "pause mail_",
+        "enqueue cli_add --backoff soon",
         "frobnicate",
     ],
 )
@@ -125,7 +124,7 @@ def test_a_query_may_start_with_a_minus(cli):
     assert [row[0] for row in cli("search", "-label:spring").rows] == [str(kept.id)]
 
 
-def test_a_bad_query_is_refused_with_its_mend(cli):
+def test_a_bad_query_is_refused_with_advice(cli):
     result = cli("search", "lable:spring")
     assert (result.status, result.out) == (1, "")
     assert "label" in result.err
@@ -144,6 +143,45 @@ def test_show_lists_work_items(cli):
     job = split.enqueue(2)
     run_jobs()
     assert [row[2] for row in cli("show", job.id).rows if row[0] == "work_item"] == ["completed"] * 3
+
+
+def test_show_says_why_a_job_waits(cli):
+    first = add.using(ready=False).enqueue(1)
+    rows = cli("show", add.using(after=first).enqueue(1).id).rows
+    assert ["dependency", str(first.id), "pending"] in rows
+    assert [str(first.id)] in [row[2:] for row in rows if row[0] == "waiting"]
+
+
+def test_show_lists_steps_and_progress(cli):
+    job = pay.enqueue(uuid.uuid4(), 2)
+    run_jobs()
+    rows = cli("show", job.id).rows
+    assert ["progress", "1 of 2", "charged"] in rows
+    assert [(row[1], row[3]) for row in rows if row[0] == "step"] == [("charge", '{"cents":200}')]
+    assert json.loads(cli("show", job.id, "--json").out)["steps"][0]["result"] == {"cents": 200}
+
+
+def test_status_tells_of_an_overdue_schedule(cli):
+    job = add.using(schedule="@daily", job_name="sums").enqueue(1)
+    assert cli("status").err == ""
+    Job.objects.update(next_tick=datetime(2020, 1, 1, tzinfo=UTC))
+    assert "Schedule sums: Its tick of 2020-01-01 00:00 UTC is overdue" in cli("status").err
+    details = dict(cli("status", "--details").rows)
+    assert details["overdue_schedules"] == "1" and str(job.id) in details["schedule_overdue"]
+    assert json.loads(cli("status", "--details", "--json").out)["schedule_problems"][0]["kind"] == "overdue"
+
+
+def test_handlers_gives_outcomes_and_percentiles(cli, failed_job, completed_job):
+    failed_job(), completed_job(), completed_job()
+    rows = cli("handlers", "--window", "1d").rows
+    assert [row[:3] for row in rows] == [["cli_add", "2", "0"], ["cli_break", "0", "1"]]
+    assert all(float(milliseconds) > 0 for milliseconds in rows[0][3:])
+    assert json.loads(cli("handlers", "--json").out.splitlines()[0])["run_ms"]["p50"] == float(rows[0][3])
+
+
+def test_search_suggests_the_handler_that_was_meant(cli):
+    add.enqueue(1)
+    assert "Did you mean: handler:cli_add" in cli("search", "handler:cli_adf").err
 
 
 def test_show_refuses_an_unknown_id(cli):

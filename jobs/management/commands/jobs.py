@@ -5,7 +5,18 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandParser
 
 from jobs.checks import QUICK
-from jobs.cli import acting, declared, enqueueing, queues, searching, showing, status, transfer, working
+from jobs.cli import (
+    acting,
+    declared,
+    enqueueing,
+    queues,
+    rescheduling,
+    searching,
+    showing,
+    status,
+    transfer,
+    working,
+)
 from jobs.cli.commands import Commands, protect_negations
 
 
@@ -19,7 +30,8 @@ class Command(BaseCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         self.commands = Commands(parser)
-        for module in (working, status, searching, showing, declared, enqueueing, acting, queues, transfer):
+        reading = (status, searching, showing, declared)
+        for module in (working, *reading, enqueueing, acting, rescheduling, queues, transfer):
             module.register(self.commands)
 
     def run_from_argv(self, argv: list[str]) -> None:
