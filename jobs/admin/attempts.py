@@ -8,8 +8,7 @@ from jobs.admin import excerpts, wording
 from jobs.admin.excerpts import Excerpt
 from jobs.admin.paging import Links, Pager
 from jobs.admin.visibility import Visibility
-from jobs.models import Attempt, WorkItem
-from jobs.models.workflow import Step
+from jobs.models import Attempt, Step, WorkItem
 from jobs.stats.attempts import attempts_of
 
 PER_PAGE = 10

@@ -64,7 +64,7 @@ def eligible(action: Action, matches: Counter[tuple[str, bool]]) -> int:
 def unchanged_since(moment: datetime) -> Q:
     """Leaves out the jobs that came to match after the confirmation."""
     # A job's row does not record a claim, or its time coming.
-    claimed = WorkItem.objects.filter(UNDER_LEASE, claimed__gt=moment).values("job_id")
+    claimed = WorkItem.stored.filter(UNDER_LEASE, claimed__gt=moment).values("job_id")
     came_due = Q(preferred_start_time__gt=moment, preferred_start_time__lte=DatabaseNow())
     # Each child that starts or ends touches a job that is under way, without changing its state.
     under_way = Q(fanned_out=True, stored_state=READY, stored_started__lte=moment)

@@ -26,7 +26,7 @@ def bar(job: Job, item: WorkItem | None, tally: Mapping[str, int]) -> Bar | None
     """What the chosen item reported, or else the job's completed items, or else its handler's report."""
     if item and item.progress_done is not None:
         return _reported(item, item.state)
-    roots = WorkItem.objects.filter(job_id=job.id, execution=job.execution, parent__isnull=True)
+    roots = WorkItem.stored.filter(job_id=job.id, execution=job.execution, parent__isnull=True)
     root = roots.filter(progress_done__isnull=False).defer("args", "kwargs", "result").first()
     if not job.fanned_out:
         return _reported(root, job.state) if root else None

@@ -39,13 +39,13 @@ class Tree(NamedTuple):
 
 def items_of(job: Job) -> QuerySet[WorkItem]:
     has_children = Exists(WorkItem.stored.filter(parent_id=OuterRef("id")))
-    items = WorkItem.objects.filter(job_id=job.id).live().annotate(has_children=has_children)
+    items = WorkItem.objects.live().filter(job_id=job.id).annotate(has_children=has_children)
     return items.defer("args", "kwargs", "result")
 
 
 def tally(job: Job) -> dict[str, int]:
     """The items of the latest execution, by state."""
-    items = WorkItem.objects.filter(job_id=job.id, execution=job.execution).live()
+    items = WorkItem.objects.live().filter(job_id=job.id, execution=job.execution)
     found = dict(items.values_list("state").annotate(n=Count("*")))
     return {state: found[state] for state in WORK_ITEM_STATES if state in found}
 

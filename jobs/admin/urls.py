@@ -28,6 +28,8 @@ urlpatterns = [
     get("jobs/schedules", "schedules.schedules", "schedules"),
     get("jobs/inspector", "lookup.lookup", "lookup"),
     get("jobs/<uuid:job_id>", "inspector.inspector", "job"),
+    get("jobs/<uuid:job_id>/reschedule", "rescheduling.form", "reschedule_form"),
+    post("jobs/<uuid:job_id>/reschedule/apply", "rescheduling.apply", "reschedule"),
     get("jobs/workflows/<uuid:workflow_id>", "workflow.workflow", "workflow"),
     get("jobs/<uuid:job_id>/<str:name>", "downloads.download", "value"),
     get("jobs/token", "acting.csrf_token", "token"),

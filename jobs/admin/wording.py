@@ -56,10 +56,22 @@ def share(fraction: float) -> str:
 
 
 def rate(per_minute: float) -> str:
-    """In the shortest unit of time that has at least one."""
-    amounts = {"s": per_minute / 60, "min": per_minute, "h": per_minute * 60, "day": per_minute * 1440}
-    unit = next((unit for unit, amount in amounts.items() if amount >= 1), "day")
-    return f"{amounts[unit]:,.{0 if amounts[unit] >= 10 else 1}f}/{unit}"
+    """In the shortest unit of time that has at least one, or else by the hour."""
+    amounts = {"s": per_minute / 60, "min": per_minute, "h": per_minute * 60}
+    unit = next((unit for unit, amount in amounts.items() if amount >= 1), "h")
+    return f"{_two_digits(amounts[unit])}/{unit}"
+
+
+def estimate(milliseconds: float | None) -> str:
+    """A length of time in one unit, and no more exact than a percentile is."""
+    if milliseconds is None:
+        return MISSING
+    unit, size = next((unit for unit in UNITS if milliseconds >= 1000 * unit[1]), ("ms", 0.001))
+    return f"{_two_digits(milliseconds / 1000 / size)} {unit}"
+
+
+def _two_digits(amount: float) -> str:
+    return f"{amount:,.0f}" if amount >= 10 else f"{amount:.2g}"
 
 
 def rough(seconds: float) -> str:

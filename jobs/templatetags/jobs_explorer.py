@@ -47,9 +47,7 @@ def search_for(field: str, value: object) -> str:
 
 
 @register.inclusion_tag("jobs/explorer/parts/sortable.html", takes_context=True)
-def sortable(
-    context: template.Context, name: str, title: str, classes: str = "", note: str = ""
-) -> dict[str, object]:
+def sortable(context: template.Context, name: str, title: str, classes: str = "") -> dict[str, object]:
     """The heading of a column that can order its table."""
     shared = {key: context[key] for key in ("request", "order")}
-    return shared | {"name": name, "title": title, "classes": classes, "note": note}
+    return shared | {"name": name, "title": title, "classes": classes}

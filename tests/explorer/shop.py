@@ -7,12 +7,15 @@ from datetime import timedelta
 from django.utils import timezone
 
 from jobs import current
-from jobs.declaring.declarations import Handler
+from jobs.core.work import Outcome, Progress, Report
+from jobs.declaring.handler import Handler
 from jobs.declaring.registry import registry
+from jobs.engine import leases
 from jobs.engine.claim import Claimer
 from jobs.engine.operate import Actor, act
 from jobs.models import Job, Worker
 from jobs.testing import run_jobs
+from tests.engine.helpers import room
 
 COLLEAGUE = Actor("colleague", "python")
 
@@ -97,7 +100,12 @@ def active(**options):
 
 
 def claim(queue):
-    return Claimer("box:1", [queue], registry.limits()).claim(lambda handler: 1)
+    return Claimer("box:1", [queue], registry.handler_limits()).claim(room())
+
+
+def show_progress(batch, *progress):
+    outcome = Outcome("running", 0, 0, progress=Progress(*progress))
+    leases.show_progress([Report(batch, work, outcome) for work in batch.work])
 
 
 def delayed(**options):

@@ -50,9 +50,14 @@ def test_a_handler_leads_to_its_slowest_jobs_and_to_those_that_failed(viewer):
     assert listed(viewer, unescape(re.search(r'href="([^"]*)"><b>25.0%', text)[1])) == [str(failed.id)]
 
 
-@pytest.mark.parametrize(("per_minute", "text"), [(90_000, "1,500/s"), (59, "59/min"), (0.05, "3.0/h")])
+@pytest.mark.parametrize(("per_minute", "text"), [(90_000, "1,500/s"), (59, "59/min"), (0.05, "3/h")])
 def test_a_rate_is_in_a_unit_that_has_at_least_one(per_minute, text):
     assert wording.rate(per_minute) == text
+
+
+@pytest.mark.parametrize(("milliseconds", "text"), [(0.25, "0.25 ms"), (675, "675 ms"), (212_000, "3.5 min")])
+def test_a_percentile_is_in_one_unit(milliseconds, text):
+    assert wording.estimate(milliseconds) == text
 
 
 @pytest.mark.once

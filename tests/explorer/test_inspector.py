@@ -6,8 +6,7 @@ from html import unescape
 
 from django.utils import timezone
 
-from jobs.models import Attempt, Job, WorkItem
-from jobs.models.workflow import Step
+from jobs.models import Attempt, Job, Step
 from jobs.testing import run_jobs
 from tests.explorer import shop
 from tests.explorer.screen import section
@@ -70,12 +69,11 @@ def test_a_job_that_completed_before_its_last_report_has_a_full_bar(operator):
 
 def test_a_running_child_shows_its_progress_and_message(operator):
     job = fanned_out(2)
-    shop.after("retry", job), shop.claim("default")
-    running = WorkItem.stored.filter(stored_state="running")
-    running.update(progress_done=1, progress_total=4, progress_message="Reading page 1")
+    shop.after("retry", job)
+    shop.show_progress(batch := shop.claim("default"), 1, 4, "Reading page 1")
     listed = section(operator, f"/jobs/{job.id}", "items")
     assert "Reading page 1" in listed and 'value="25"' in listed
-    chosen = section(operator, f"/jobs/{job.id}?item={running.get().id}", "progress")
+    chosen = section(operator, f"/jobs/{job.id}?item={batch.work[0].id}", "progress")
     assert "1 of 4" in chosen and "Reading page 1" in chosen
 
 

@@ -96,7 +96,7 @@ def test_text_from_jobs_stays_text(operator):
     job = handler.enqueue(HOSTILE, note=HOSTILE, error=HOSTILE)
     run_jobs()
     handler.using(schedule="@daily").enqueue()
-    waiting = handler.using(queue="billing", unique_key=None, concurrency_key=HOSTILE, after=[job]).enqueue()
+    waiting = shop.charge.using(job_name=HOSTILE, concurrency_key=HOSTILE, after=[job]).enqueue()
     typed = [f"/jobs?{name}={HOSTILE}" for name in ("q", "queue", "status", "field", "from")]
     typed += [f"/jobs/workflows/{job.id}", f"/jobs/{waiting.id}", f"/jobs/{waiting.id}/reschedule"]
     for path in [*pages(job), *typed, f"/jobs/inspector?id={HOSTILE}"]:

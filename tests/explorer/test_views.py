@@ -10,7 +10,7 @@ from django.db.models import F
 
 from jobs.admin import excerpts, wording
 from jobs.admin.refusals import Refusals
-from jobs.models import Job, WorkItem
+from jobs.models import Job
 from jobs.testing import run_jobs
 from jobs.transfer import import_records
 from tests.explorer import shop
@@ -46,14 +46,15 @@ def test_a_link_with_a_search_and_no_queue_covers_all_queues(operator):
 
 
 def test_the_id_of_a_work_item_opens_it_in_its_job(operator):
-    job = shop.delayed()
-    item = job.work_items.get()
+    job = shop.gather.enqueue()
+    run_jobs()
+    item = job.work_items.exclude(parent=None).first()
     assert operator.get(f"/jobs/{item.id}").url == f"/jobs/{job.id}?item={item.id}"
 
 
 def test_progress_shows_in_the_row_and_the_inspector(operator):
-    job = shop.active()
-    WorkItem.stored.update(progress_done=3, progress_total=4, progress_message="Nearly there")
+    job = shop.charge.enqueue()
+    shop.show_progress(shop.claim("billing"), 3, 4, "Nearly there")
     assert '<progress max="100" value="75"' in operator.get("/jobs").text
     assert all("Nearly there" in operator.get(path).text for path in ("/jobs", f"/jobs/{job.id}"))
     assert "3 of 4" in operator.get(f"/jobs/{job.id}").text

@@ -9,8 +9,7 @@ from django.shortcuts import get_object_or_404
 from jobs import masking
 from jobs.admin import documents
 from jobs.admin.shell import id_in, require
-from jobs.models import Attempt, Job, WorkItem
-from jobs.models.workflow import Step
+from jobs.models import Attempt, Job, Step, WorkItem
 from jobs.permissions import VIEW_PAYLOAD
 
 
@@ -22,10 +21,11 @@ def download(request: HttpRequest, job_id: UUID, name: str) -> HttpResponse:
         attempt = get_object_or_404(Attempt, job_id=job_id, id=id_in(request, "attempt"))
         return _file(f"{job_id}-{name}.txt", (getattr(attempt, name) or "").encode())
     if name == "step":
-        number = request.GET.get("step", "")
+        number = request.GET.get("step", "")[:18]
         value = get_object_or_404(Step, job_id=job_id, id=int(number) if number.isdecimal() else None).result
     elif name in documents.TITLES:
-        item = WorkItem.objects.filter(job_id=job_id, id=id_in(request, "item")).first()
+        item_id = id_in(request, "item")
+        item = WorkItem.objects.filter(job_id=job_id, id=item_id).first() if item_id else None
         value = documents.stored(job, item, name)
         if not request.user.has_perm(VIEW_PAYLOAD):
             value, name = masking.document(value), f"{name}-masked"

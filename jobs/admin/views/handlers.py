@@ -1,7 +1,6 @@
 """Each handler's throughput, failures, run time and wait."""
 
 from collections.abc import Callable, Sequence
-from datetime import timedelta
 from typing import NamedTuple
 
 from django.http import HttpRequest, HttpResponse
@@ -13,7 +12,7 @@ from jobs.admin.paging import Pager
 from jobs.admin.shell import show
 from jobs.admin.views.jobs import UNHEALTHY_ERROR_RATE
 from jobs.stats import handlers as stats
-from jobs.stats.handlers import Percentiles, Point, Summary
+from jobs.stats.handlers import Point, Summary
 
 
 class Window(NamedTuple):
@@ -88,8 +87,8 @@ def _row(summary: Summary, window: Window, times: list[str]) -> Row:
         rate=wording.rate(summary.per_minute),
         failure_rate=wording.share(summary.failure_rate),
         is_unhealthy=summary.failure_rate > UNHEALTHY_ERROR_RATE,
-        run=_spans(summary.run_ms),
-        wait=_spans(summary.wait_ms),
+        run=[wording.estimate(time) for time in summary.run_ms],
+        wait=[wording.estimate(time) for time in summary.wait_ms],
         bars=chart.bars(
             times, succeeded, failed, max(point.succeeded + point.failed for point in summary.series)
         ),
@@ -100,18 +99,10 @@ def _row(summary: Summary, window: Window, times: list[str]) -> Row:
     )
 
 
-def _span(milliseconds: float | None) -> str:
-    return wording.span(None if milliseconds is None else timedelta(milliseconds=milliseconds))
-
-
-def _spans(percentiles: Percentiles) -> list[str]:
-    return [_span(milliseconds) for milliseconds in percentiles]
-
-
 def _run_bars(series: Sequence[Point], times: list[str]) -> list[tuple[str, str]]:
     top = max(point.mean_run_ms or 0 for point in series)
     return [
-        (f"{times[index]}: {_span(mean)} on average", chart.column(index, chart.height(mean, top)))
+        (f"{times[index]}: {wording.estimate(mean)} on average", chart.column(index, chart.height(mean, top)))
         for index, point in enumerate(series)
         if (mean := point.mean_run_ms)
     ]

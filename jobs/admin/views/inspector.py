@@ -9,7 +9,8 @@ from jobs.admin.paging import Pager
 from jobs.admin.shell import id_in, show
 from jobs.admin.views.lookup import not_a_job
 from jobs.admin.visibility import Visibility
-from jobs.engine.actions import ACTIONS
+from jobs.engine import reschedule
+from jobs.engine.actions import ACTIONS, OPERATE
 from jobs.models import History, Job
 
 
@@ -31,6 +32,9 @@ def inspector(request: HttpRequest, job_id: UUID) -> HttpResponse:
         "error": visibility.error(job),
         "duration": wording.duration(job.started, job.finished),
         "buttons": buttons.rendered(actions, compact=False),
+        "may_reschedule": request.user.has_perm(OPERATE) and reschedule.editable(job, job.state),
+        "differs_from_code": reschedule.differs_from_code(job),
+        "reasons": related.reasons(job),
         "relations": related.relations(job),
         "visibility": visibility,
         "documents": documents.shown(visibility, item),

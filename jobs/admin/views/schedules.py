@@ -15,6 +15,7 @@ from jobs.admin.shell import show
 from jobs.admin.visibility import masked_error
 from jobs.core import cron
 from jobs.core.states import CANCELLED, DISABLED, UNFINISHED
+from jobs.engine import reschedule
 from jobs.models import Job, Worker
 from jobs.models.job import JobQuerySet
 from jobs.stats import health, queues
@@ -35,7 +36,9 @@ class Row(NamedTuple):
     error: str
     duration: str
     warnings: list[str]
+    differs_from_code: bool
     actions: tuple[str, ...]
+    may_reschedule: bool
 
 
 def schedules(request: HttpRequest) -> HttpResponse:
@@ -66,7 +69,9 @@ def _row(job: Job, permitted: tuple[str, ...], workers: list[Worker], paused: Co
         error=excerpts.first_line(masked_error(last_run or job)),
         duration=wording.duration(last_run.started, last_run.finished) if last_run else "",
         warnings=_warnings(job, workers, paused),
+        differs_from_code=reschedule.differs_from_code(job),
         actions=buttons.offered(permitted, job.state, True),
+        may_reschedule=bool(permitted and reschedule.editable(job, job.state)),
     )
 
 

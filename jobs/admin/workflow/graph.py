@@ -9,8 +9,7 @@ from uuid import UUID
 from django.db.models import Case, Count, F, Max, Min, OuterRef, Q, Subquery, Sum, TextField, Value, When
 from django.db.models.functions import Cast
 
-from jobs.models import Job
-from jobs.models.workflow import Dependency
+from jobs.models import Dependency, Job
 
 MOST_NODES = 30
 # A handler with more jobs than this is one node, unless the whole workflow is small.
@@ -117,7 +116,7 @@ def _nodes(grouping: _Grouping) -> dict[str, Node]:
 
 
 def _edges(grouping: _Grouping) -> list[Edge]:
-    dependencies = Dependency.objects.filter(job__workflow_id=grouping.workflow_id)
+    dependencies = Dependency.objects.filter(job__workflow_id=grouping.workflow_id, position__gte=0)
     waits = dependencies.values_list(grouping.key("depends_on__"), grouping.key("job__"), "job__when")
     edges = sorted(Edge(*edge) for edge in waits.distinct())
     spawner = Job.objects.filter(id=OuterRef("spawned_by")).values(key=grouping.key())
