@@ -1,7 +1,8 @@
-"""Tells idle workers, through Redis, that a queue has work.
+"""Tells idle workers that a queue has work: through Redis if the project has one, or else through PostgreSQL.
 
 A wake-up only saves a worker the wait for its next poll, so one that is lost costs nothing. Threads do
-all the talking, so that a Redis that is down or hung delays nobody.
+all the talking, so that a server that is down or hung delays nobody. NOTIFY is never part of the caller's
+transaction, where it would take a lock that every other commit waits for.
 """
 
 import atexit
@@ -10,6 +11,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Collection
+from contextlib import closing, suppress
 from functools import cache
 from typing import Any
 
@@ -18,30 +20,40 @@ from django.core.signals import setting_changed
 from django.db import DEFAULT_DB_ALIAS, connection, connections
 from django.dispatch import receiver
 
+from jobs.db import notifications
+
 logger = logging.getLogger("jobs.wakeups")
-# Wake-ups that follow each other within this time go as one.
-GATHER_SECONDS = 0.005
+# Wake-ups that follow each other within this time go as one. In a steady stream it grows to the longest.
+GATHER_SECONDS, LONGEST_GATHER_SECONDS = 0.002, 0.04
 UNHEARD_SECONDS = 0.1
 RETRY_SECONDS = 1
 TIMEOUT_SECONDS = 2
+# Less than the 5 s that DROP DATABASE waits for other sessions, as at the end of a project's tests.
+IDLE_SECONDS = 2
+OnWake = Callable[[list[str]], None]
 
 
 def wake(queues: Collection[str]) -> None:
     """Announce work in these queues once the current transaction commits."""
-    if queues and _redis_settings() is not None:
-        database = connections[DEFAULT_DB_ALIAS]
+    database = connections[DEFAULT_DB_ALIAS]
+    if queues and (_redis_settings() is not None or notifications.are_supported(database)):
         if database.in_atomic_block:
             database.on_commit(lambda: _publisher.add(queues), robust=True)
         else:
             _publisher.add(queues)
 
 
-def listen(on_wake: Callable[[str], None]) -> None:
-    """Call `on_wake`, from a thread, with each queue that is announced."""
+def listen(on_wake: OnWake) -> None:
+    """Call `on_wake`, from a thread, with the queues that are announced. An empty list stands for any."""
     if _redis_settings() is not None:
-        threading.Thread(
-            target=_subscribe, args=(_channel(), on_wake), name="jobs-listener", daemon=True
-        ).start()
+        _start("jobs-listener", _listen_to_redis, _channel(), on_wake)
+    elif notifications.are_supported(connections[DEFAULT_DB_ALIAS]):
+        _start("jobs-listener", _listen_to_postgres, on_wake)
+
+
+def flush() -> None:
+    """Give the last wake-ups a moment to leave, before the process exits."""
+    _publisher.is_idle.wait(0.05)
 
 
 class _Publisher:
@@ -55,6 +67,8 @@ class _Publisher:
         self.is_idle.set()
         self.unstarted = threading.Semaphore()
         self.started = False
+        self._redis: Any = None
+        self._postgres: notifications.Notifications | None = None
 
     def add(self, queues: Collection[str]) -> None:
         self.pending.update(queues)
@@ -63,27 +77,58 @@ class _Publisher:
             self.has_pending.set()
         if not self.started and self.unstarted.acquire(blocking=False):
             self.started = True
-            threading.Thread(
-                target=self._publish, args=(_channel(),), name="jobs-publisher", daemon=True
-            ).start()
+            _start("jobs-publisher", self._publish)
 
-    def _publish(self, channel: str) -> None:
-        from redis import RedisError
-
-        client = _client()
-        while self.has_pending.wait():
+    def _publish(self) -> None:
+        gather = GATHER_SECONDS
+        while True:
+            if not self.has_pending.wait(IDLE_SECONDS if self._postgres else None):
+                self._disconnect()
+                continue
             self.has_pending.clear()
-            queues = [self.pending.pop() for _ in range(len(self.pending))]
+            message = "\n".join([self.pending.pop() for _ in range(len(self.pending))])
             try:
-                listeners = client.publish(channel, " ".join(queues))
-                pause = GATHER_SECONDS if listeners else UNHEARD_SECONDS
-            except (RedisError, OSError):
+                pause = gather if self._send(message) else UNHEARD_SECONDS
+            except Exception:
+                self._disconnect()
                 pause = RETRY_SECONDS
-            self.is_idle.set()
+            if not self.has_pending.is_set():
+                self.is_idle.set()
             time.sleep(pause)
+            gather = min(2 * gather, LONGEST_GATHER_SECONDS) if self.has_pending.is_set() else GATHER_SECONDS
+
+    def _send(self, message: str) -> bool:
+        """Returns whether anyone may have heard."""
+        if _redis_settings() is not None:
+            self._redis = self._redis or _client()
+            return bool(self._redis.publish(_channel(), message))
+        self._postgres = self._postgres or notifications.Notifications()
+        self._postgres.notify(message)
+        return True
+
+    def _disconnect(self) -> None:
+        if self._postgres:
+            self._postgres.close()
+        self._postgres = None
 
 
-def _subscribe(channel: str, on_wake: Callable[[str], None]) -> None:
+def _start(name: str, target: Callable[..., None], *args: object) -> None:
+    threading.Thread(target=target, args=args, name=name, daemon=True).start()
+
+
+def _listen_to_postgres(on_wake: OnWake) -> None:
+    """The worker itself reports an outage of the database."""
+    while True:
+        with suppress(OSError), closing(notifications.Notifications()) as server:
+            if server.is_through_a_pooler():
+                logger.info("The database is behind a pooler, so this worker finds new jobs by polling.")
+                return
+            for message in server.listen():
+                on_wake(message.splitlines())
+        time.sleep(RETRY_SECONDS)
+
+
+def _listen_to_redis(channel: str, on_wake: OnWake) -> None:
     from redis import RedisError
 
     client = _client()
@@ -101,8 +146,7 @@ def _subscribe(channel: str, on_wake: Callable[[str], None]) -> None:
                         was_up = True
                         logger.info("Redis is back.")
                     if message["type"] == "message":
-                        for queue in os.fsdecode(message["data"]).split():
-                            on_wake(queue)
+                        on_wake(os.fsdecode(message["data"]).splitlines())
         except (RedisError, OSError) as error:
             if was_up:
                 was_up = False
@@ -147,4 +191,4 @@ def _channel() -> str:
 
 _publisher = _Publisher()
 os.register_at_fork(after_in_child=_publisher.reset)
-atexit.register(lambda: _publisher.is_idle.wait(0.05))
+atexit.register(flush)

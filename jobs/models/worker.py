@@ -1,9 +1,10 @@
 from django.db import models
 
+from jobs.models.base import PrimaryModel
 from jobs.models.fields import JSONTextField
 
 
-class Worker(models.Model):
+class Worker(PrimaryModel):
     """A worker's sign of life. It is shown to people; leases do not depend on it."""
 
     name = models.TextField(primary_key=True)

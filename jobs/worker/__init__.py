@@ -1,1 +1,1 @@
-"""What runs. A supervisor talks to the database; its child runs handlers; a warden can end the child."""
+"""The worker. A supervisor talks to the database, and its watchdog forks the processes that run handlers."""

@@ -1,9 +1,15 @@
+"""Sends `job_succeeded` and `job_failed`."""
+
 from collections.abc import Mapping
 from uuid import UUID
 
 from jobs.db import sql
 from jobs.models import Job
 from jobs.signals import job_failed, job_succeeded
+
+
+def is_heard() -> bool:
+    return job_succeeded.has_listeners(Job) or job_failed.has_listeners(Job)
 
 
 def announce(ended: Mapping[UUID, bool]) -> None:

@@ -1,81 +1,119 @@
-"""What the child tells its supervisor about a batch.
+"""What a handler process tells its supervisor.
 
-It is a file and not a pipe: a write never blocks or wakes the supervisor, and what was written outlives
-the child. Items run in order, so the first one with no outcome is the only one that can be running.
+Entries go down a pipe, so they outlive the process and need no disk. The supervisor does not wait on that
+pipe, and a write wakes nobody: the process rings on a second pipe when there is something to act on.
 """
 
 import fcntl
-import mmap
 import os
-import struct
-import tempfile
+import select
+import threading
+from contextlib import suppress
 
 import msgspec
-from msgspec import Struct
 
-from jobs.core.work import Outcome
+from jobs.worker.messages import Entry, Logged
 
+# Enough for the outcomes of a full batch.
+PIPE_BYTES = 256 * 1024
+# JSON takes at most six bytes for a character.
+ATOMIC_CHARACTERS = (select.PIPE_BUF - 64) // 6
 
-class Began(Struct, tag=True):
-    at: float
-
-
-class Logged(Struct, tag=True):
-    line: str
-
-
-class ProviderTask(Struct, tag=True):
-    id: str | None
-
-
-class Ended(Struct, tag=True, gc=False):
-    outcome: Outcome
-
-
-class Closed(Struct, tag=True):
-    """The child starts nothing more from this batch."""
-
-
-Entry = Began | Logged | ProviderTask | Ended | Closed
-_encode = msgspec.json.Encoder().encode
+_encode = msgspec.json.Encoder().encode_lines
 _decoder = msgspec.json.Decoder(Entry)
-# The place of the item in its batch, done, and total (-1 if unknown).
-_PROGRESS = struct.Struct("qqq")
 
 
-class Journal:
+class JournalWriter:
+    def __init__(self, entries: int, bell: int) -> None:
+        self._entries = entries
+        self._bell = bell
+        self._lock = threading.RLock()
+        self._is_torn = False
+        self.is_in_a_fork = False
+        os.set_blocking(entries, False)
+        os.register_at_fork(after_in_child=lambda: setattr(self, "is_in_a_fork", True))
+
+    def write(self, *entries: Entry) -> None:
+        if self.is_in_a_fork:
+            return self._write_from_a_fork(entries)
+        data = _encode(entries)
+        with self._lock:
+            if self._is_torn:  # A handler was stopped in the middle of a write.
+                data = b"\n" + data
+            self._is_torn = True
+            while data:
+                try:
+                    data = data[os.write(self._entries, data) :]
+                except BlockingIOError:
+                    self.ring()
+                    _wait_for_room(self._entries)
+            self._is_torn = False
+
+    def ring(self) -> None:
+        os.write(self._bell, b"\n")
+
+    def _write_from_a_fork(self, entries: tuple[Entry, ...]) -> None:
+        """A handler's own subprocess shares no lock with it, so it logs on the other pipe, atomically."""
+        for entry in entries:
+            if isinstance(entry, Logged):
+                for start in range(0, len(entry.text), ATOMIC_CHARACTERS):
+                    piece = Logged(entry.number, entry.text[start : start + ATOMIC_CHARACTERS])
+                    os.write(self._bell, _encode([piece]))
+
+
+class JournalReader:
     def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-        self._fd = self._file.fileno()
-        fcntl.fcntl(self._fd, fcntl.F_SETFL, os.O_APPEND)
-        # Progress can change millions of times, so it is overwritten in shared memory.
-        self._progress = mmap.mmap(-1, _PROGRESS.size)
-        self.clear()
+        self._entries, self._rings = _Pipe(), _Pipe()
+        self.bell = self._rings.near
+        # For the JournalWriter. The caller closes them once they have been passed on.
+        self.far_ends = (self._entries.far, self._rings.far)
 
-    def clear(self) -> None:
-        self._file.truncate(0)
-        self._read_to = 0
-        _PROGRESS.pack_into(self._progress, 0, -1, 0, 0)
+    def enlarge(self) -> None:
+        with suppress(AttributeError, OSError):  # Only Linux can, and only up to a limit for each user.
+            fcntl.fcntl(self._entries.near, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
 
-    def write(self, entry: Entry) -> None:
-        line = _encode(entry) + b"\n"
-        while line:
-            line = line[os.write(self._fd, line) :]
+    @property
+    def is_closed(self) -> bool:
+        return self._rings.is_closed
 
     def read(self) -> list[Entry]:
         """The whole entries written since the last read."""
-        data = os.pread(self._fd, os.fstat(self._fd).st_size - self._read_to, self._read_to)
-        whole = data.rfind(b"\n") + 1
-        self._read_to += whole
-        return _decoder.decode_lines(data[:whole])
-
-    def set_progress(self, place: int, done: int, total: int | None) -> None:
-        self._progress[:] = _PROGRESS.pack(place, done, -1 if total is None else total)
-
-    def progress(self, place: int) -> tuple[int, int | None] | None:
-        reporter, done, total = _PROGRESS.unpack(self._progress[:])
-        return (done, None if total < 0 else total) if reporter == place else None
+        return self._rings.read() + self._entries.read()
 
     def close(self) -> None:
-        self._file.close()
-        self._progress.close()
+        os.close(self._entries.near)
+        os.close(self._rings.near)
+
+
+class _Pipe:
+    def __init__(self) -> None:
+        self.near, self.far = os.pipe()
+        os.set_blocking(self.near, False)
+        self.is_closed = False
+        self._unread = bytearray()
+
+    def read(self) -> list[Entry]:
+        try:
+            data = os.read(self.near, PIPE_BYTES)
+        except BlockingIOError:
+            return []
+        self.is_closed = not data
+        whole, newline, rest = data.rpartition(b"\n")
+        if not newline:
+            self._unread += rest
+            return []
+        lines, self._unread = self._unread + whole, bytearray(rest)
+        try:
+            return _decoder.decode_lines(lines)
+        except msgspec.DecodeError:
+            entries = []
+            for line in lines.splitlines():
+                with suppress(msgspec.DecodeError):
+                    entries.append(_decoder.decode(line))
+            return entries
+
+
+def _wait_for_room(pipe: int) -> None:
+    poll = select.poll()
+    poll.register(pipe, select.POLLOUT)
+    poll.poll()

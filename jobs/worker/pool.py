@@ -5,15 +5,15 @@ import signal
 from collections.abc import Collection
 from contextlib import suppress
 from multiprocessing.connection import wait
+from multiprocessing.process import BaseProcess
 from time import sleep
-from typing import Any
 
 from jobs.core import values
 from jobs.db.schema import require_current_schema
 from jobs.declaring.registry import registry
 from jobs.errors import NoJobsRegistered
-from jobs.worker.attempt import logger
 from jobs.worker.logs import show_worker_log
+from jobs.worker.outcomes import logger
 from jobs.worker.processes import fork, on_stop_signal, stop_signals_blocked
 from jobs.worker.supervisor import Supervisor
 
@@ -34,15 +34,16 @@ def work(queues: Collection[str] | None = None, processes: int = 1, burst: bool 
         supervise()
         return 0
 
-    workers: list[Any] = []
+    workers: list[BaseProcess] = []
     stopping = False
 
     def pass_on(*_: object) -> None:
         nonlocal stopping
         stopping = True
         for worker in workers:
-            with suppress(ProcessLookupError):
-                os.kill(worker.pid, signal.SIGINT)
+            if worker.pid:
+                with suppress(ProcessLookupError):
+                    os.kill(worker.pid, signal.SIGINT)
 
     on_stop_signal(pass_on)
     wanted = processes

@@ -1,6 +1,10 @@
+"""Forking, and the signals that stop a worker."""
+
 import multiprocessing
 import os
+import secrets
 import signal
+import socket
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -9,6 +13,10 @@ from multiprocessing.process import BaseProcess
 from django.db import connections
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+def worker_name() -> str:
+    return f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(2)}"
 
 
 @contextmanager
@@ -58,7 +66,7 @@ def fork(target: Callable[[], object]) -> BaseProcess:
 
     process = multiprocessing.get_context("fork").Process(target=begin)
     with stop_signals_blocked(), warnings.catch_warnings():
-        # Python warns of forking with threads. Ours only talk to Redis, on clients that the copy never uses.
+        # Python warns of forking with threads. The copy never uses their clients or connections.
         warnings.simplefilter("ignore", DeprecationWarning)
         process.start()
     return process

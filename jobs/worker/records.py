@@ -2,7 +2,6 @@
 
 from collections import deque
 
-
 from jobs.core import values
 from jobs.core.work import MAX_LOGS, Outcome, Progress, Work
 from jobs.worker.messages import Logged, Note, Progressed

@@ -2,13 +2,12 @@
 
 import multiprocessing
 import os
-import selectors
+import select
 import signal
 import socket
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
-from multiprocessing.connection import Connection
 from time import monotonic
 
 from jobs.worker.processes import on_stop_signal
@@ -45,18 +44,17 @@ class Stopping:
         with suppress(OSError):
             self._ringer.send(b".")
 
-    def wait(self, until: float, pipe: Connection | None = None) -> bool:
-        """Sleep until the monotonic time, a signal, a ring or a message on the pipe. True for a ring."""
-        with selectors.PollSelector() as selector:
-            selector.register(self._bell, selectors.EVENT_READ)
-            if pipe:
-                selector.register(pipe, selectors.EVENT_READ)
-            rang = any(key.fileobj is self._bell for key, _ in selector.select(max(0, until - monotonic())))
-        if rang:
+    def wait(self, until: float, descriptors: Iterable[int]) -> Collection[int]:
+        """Sleep until the monotonic time, a signal, a ring or something to read. Returns what can be read."""
+        poll = select.poll()
+        for descriptor in (self._bell.fileno(), *descriptors):
+            poll.register(descriptor, select.POLLIN)
+        readable = dict(poll.poll(max(0, until - monotonic()) * 1000))
+        if self._bell.fileno() in readable:
             self._bell.recv(1 << 16)
         if self._pool and os.getppid() != self._pool.pid:
             self._force()
-        return rang
+        return readable
 
     def close(self) -> None:
         """Signals are still noted after this."""

@@ -1,222 +1,170 @@
-"""The worker's loop: claim a batch, watch the child run it, store the outcomes."""
+"""The worker's loop: collect what handlers have reported, store it, and claim what there is room for."""
 
 import math
-import os
-import secrets
-import socket
 from collections.abc import Callable, Collection
 from time import monotonic
 from uuid import UUID
 
 from django.db import connections
 
-from jobs.core.conf import setting
-from jobs.core.work import START_WITHIN_SECONDS
+from jobs import middleware
 from jobs.declaring.registry import registry
-from jobs.engine import leases, wakeups
-from jobs.engine.claim import MAX_BATCH, Claimer
-from jobs.engine.settle import settle
-from jobs.stats import pending
-from jobs.worker.announce import announce
-from jobs.worker.attempt import logger
-from jobs.worker.child import Child
-from jobs.worker.outage import RETRY_SECONDS, Outage
-from jobs.worker.pacing import Pacing
-from jobs.worker.scribe import Scribe
-from jobs.worker.shift import Shift
+from jobs.engine import wakeups
+from jobs.engine.claim import Order
+from jobs.worker.background import Background
+from jobs.worker.claiming import Claiming
+from jobs.worker.database import Database
+from jobs.worker.handler_processes import HandlerProcesses
+from jobs.worker.holdings import Holdings
+from jobs.worker.leasing import Leasing
+from jobs.worker.maintenance import Maintenance
+from jobs.worker.outcomes import logger
+from jobs.worker.polling import POLL_SECONDS
+from jobs.worker.processes import worker_name
+from jobs.worker.results import ResultWriter
+from jobs.worker.slots import MAX_BATCH, Slots
 from jobs.worker.stopping import Stopping
-from jobs.worker.upkeep import POLL_SECONDS, Upkeep
 
-# Each renewal also asks whether the handler should stop, which has to happen within 2 s.
-RENEW_SECONDS = 0.5
+# Fewer outcomes than this are stored sooner than they could be handed to a thread.
+MANY_REPORTS = 200
 
 
 class Supervisor:
-    def __init__(self, queues: Collection[str] | None, burst: bool = False) -> None:
-        self.name = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(2)}"
+    def __init__(
+        self, queues: Collection[str] | None, burst: bool = False, order: Order = "priority"
+    ) -> None:
+        self.name = worker_name()
         self.queues = queues
         self.burst = burst
         self.max_items = math.inf
-        self.items_run = 0
         self.last_busy = monotonic()
         self.stopping = Stopping()
-        self._lease_seconds = setting("JOBS_LEASE_SECONDS")
-        self._claimer = Claimer(self.name, queues, {})
-        self._looked_for: set[str] = set()
-        self._pacing = Pacing()
-        self._outage = Outage()
-        self._ended: dict[UUID, bool] = {}
-        self._upkeep = Upkeep(self.name, queues, self._ended.update)
-        self._scribe = Scribe(self._ended.update)
-        self._child: Child | None = None
+        self._order = order
+        self._holdings = Holdings()
         self._has_said_stopping = False
 
+    @property
+    def items_run(self) -> int:
+        return self._holdings.items_run
+
     def run(self, each_turn: Callable[[], None] = lambda: None) -> None:
-        """`each_turn` is called before each batch, and at least twice a second."""
-        self._each_turn = each_turn
-        self._take_on_handlers()
-        self._live_child()  # Before any thread: a copy would inherit the locks of imports under way.
+        """`each_turn` is called before each claim, and at least twice a second."""
+        self._start()
         logger.info("Worker %s started, serving %s.", self.name, ", ".join(self.queues or ["every queue"]))
-        wakeups.listen(lambda queue: self.stopping.ring() if queue in (self.queues or [queue]) else None)
-        expect_work = True
+        is_clean = False
         try:
+            readable: Collection[int] = ()
             while True:
+                self._processes.catch_up(readable)
+                each_turn()
                 self._turn()
-                if self.stopping.asked or self.items_run >= self.max_items:
+                if self._is_finished():
                     break
-                if self._work(expect_work):
-                    expect_work = True
-                elif self.burst and self._is_drained():
-                    break
-                else:
-                    expect_work = self._rest()
+                readable = self.stopping.wait(self._next_due(), self._processes.descriptors)
+            is_clean = not self._holdings.batches
         finally:
-            self._scribe.finish()
-            self._announce()
-            if self._child:
-                self._child.retire()
-            with self._outage.tolerated():
-                self._upkeep.sign_off()
-            connections.close_all()
-            self.stopping.close()
+            self._shut_down(is_clean)
         logger.info("Worker %s stopped after %d work items.", self.name, self.items_run)
 
+    def _start(self) -> None:
+        middleware.load()
+        holdings = self._holdings
+        # Before any thread of ours: the watchdog would inherit its locks.
+        self._processes = HandlerProcesses(holdings)
+        database = self._database = Database()
+        self._slots = Slots(self._processes, holdings)
+        self._claiming = Claiming(database, holdings, self._slots, self.name, self.queues, self._order)
+        self._leasing = Leasing(database, holdings, self._processes)
+        self._results = ResultWriter(database, holdings, self._on_stored, self.stopping.ring)
+        self._maintenance = Maintenance(database, self.name, self.queues, self._on_stored)
+        self._background = Background()
+        self._take_on_handlers()
+        wakeups.listen(self._on_wake)
+
     def _turn(self) -> None:
-        self._each_turn()
         if self.stopping.asked and not self._has_said_stopping:
             self._has_said_stopping = True
-            logger.info("Worker %s is stopping once its job ends; a second signal hands it back.", self.name)
-
-    def _work(self, expect_work: bool) -> bool:
-        """Run one batch, if there is one."""
-        child = self._live_child()
-        shift = None
-        with self._outage.tolerated():
-            self._upkeep.run_due()
-            self._upkeep.prune_if_due()
-        if not self._outage.is_on:
-            with self._outage.tolerated():
-                # An idle worker only reads: on SQLite a claim takes the write lock.
-                if not self.stopping.asked and (expect_work or self._claimer.lanes()):
-                    shift = self._claim(child)
-        if shift:
-            self._see_through(shift)
-        # What the scribe stores may be new work, such as children.
-        is_busy = shift is not None or self._scribe.finish()
-        self._announce()
-        return self._find_strangers() or is_busy
-
-    def _announce(self) -> None:
-        # Receivers are the project's code and may be slow, so they run while no lease needs renewing.
-        if self._ended:
-            with self._outage.tolerated():
-                announce(self._ended)
-                self._ended.clear()
-
-    def _claim(self, child: Child) -> Shift | None:
-        asked_at = monotonic()
-        batch = self._claimer.claim(
-            self._pacing.share_of, int(min(MAX_BATCH, self.max_items - self.items_run))
-        )
-        if batch is None:
-            return None
-        origin = monotonic()
-        # A claim that was held up may have been cancelled since, or have lost its lease.
-        if origin > asked_at + START_WITHIN_SECONDS:
-            if not leases.is_intact(batch):
-                self._ended.update(settle(batch, [(work, None) for work in batch.work]))
-                return None
-            origin = monotonic()
-        return Shift(batch, child, origin, asked_at + self._lease_seconds)
-
-    def _see_through(self, shift: Shift) -> None:
-        wake_at = renew_at = shift.last_start
-        while not shift.is_over:
-            self.stopping.wait(wake_at, shift.child.pipe)
+            logger.info(
+                "Worker %s is stopping once its jobs end; a second signal hands them back.", self.name
+            )
+        if self.stopping.forced:
+            for process in self._processes:
+                if process.is_busy:
+                    process.kill()
+        self._leasing.run_due()
+        self._results.store(self._is_busy)
+        # Before the first claim too, so that schedules are declared and due work is ready.
+        self._maintenance.run_due()
+        if self._may_claim:
+            self._claiming.claim_if_due(self._allowance)
+            if self._claiming.find_unknown_handlers():
+                self._take_on_handlers()
+        self._leasing.allow_for_a_lock()
+        if self._holdings.batches:
             self.last_busy = monotonic()
-            shift.catch_up()
-            if self.stopping.forced and not shift.is_over:
-                shift.stop()
-            elif not shift.is_over and monotonic() > shift.last_start:
-                shift.set_deadline()
-                if monotonic() >= renew_at:
-                    self._renew(shift)
-                    renew_at = monotonic() + min(RENEW_SECONDS, self._lease_seconds / 4)
-                with self._outage.tolerated():
-                    self._upkeep.run_due()
-                self._turn()
-                wake_at = min(renew_at, self._upkeep.next_due)
-        shift.child.stand_down()
-        if self._scribe.take(shift.batch, shift.reports, shift.lease_ends):
-            self._count(shift)
-        while not self._store(shift) and monotonic() < shift.lease_ends:
-            self.stopping.wait(monotonic() + RETRY_SECONDS)
+        elif self._background.has_no_connection:
+            self._background.send_signals(self._database)
 
-    def _renew(self, shift: Shift) -> None:
-        asked_at = monotonic()
-        if self._store(shift) and (work := shift.running):
-            with self._outage.tolerated():
-                if leases.renew(shift.batch, work, shift.so_far()):
-                    shift.lease_ends = asked_at + self._lease_seconds
-                    shift.set_deadline()
-                else:
-                    shift.stop()
+    def _is_busy(self) -> bool:
+        """Whether there is more to do than to wait for outcomes to be stored."""
+        return (
+            len(self._holdings.reports) >= MANY_REPORTS
+            or any(process.is_busy for process in self._processes)
+            or any(registry.handlers[name].slots > 1 for name in self._claiming.backlog)
+        )
 
-    def _store(self, shift: Shift) -> bool:
-        if shift.reports:
-            with self._outage.tolerated():
-                self._ended.update(settle(shift.batch, shift.reports))
-                self._count(shift)
-        return not shift.reports
+    @property
+    def _allowance(self) -> float:
+        """How many more items it may take before `max_items`."""
+        return self.max_items - self.items_run - self._holdings.in_use.total()
 
-    def _count(self, shift: Shift) -> None:
-        self._pacing.learn(shift.reports)
-        self.items_run += sum(outcome is not None for _, outcome in shift.reports)
-        shift.reports = []
+    @property
+    def _may_claim(self) -> bool:
+        is_behind = len(self._holdings.reports) > MAX_BATCH or self._background.is_behind
+        return not (self.stopping.asked or is_behind) and self._allowance > 0
 
-    def _rest(self) -> bool:
-        """Wait for the next poll, or less. Returns whether there is reason to expect work."""
-        if self._claimer.lost_race and not self._outage.is_on:
-            self._claimer.lost_race = False
-            self.stopping.wait(monotonic() + 0.02)
-            return True
-        if monotonic() > self.last_busy + POLL_SECONDS:
-            # What comes next may be slow, and idle workers should share it from the first item.
-            self._pacing = Pacing()
-        until = min(monotonic() + POLL_SECONDS, self._upkeep.next_due, self._upkeep.prune_due)
-        return self.stopping.wait(monotonic() + RETRY_SECONDS if self._outage.is_on else until)
+    def _next_due(self) -> float:
+        for_the_database = min(
+            self._leasing.next_due,
+            self._results.next_due,
+            self._maintenance.next_due,
+            self._claiming.next_due if self._may_claim else math.inf,
+        )
+        return min(
+            max(for_the_database, self._database.retry_at),
+            self._processes.next_due,
+            monotonic() + POLL_SECONDS,
+        )
 
-    def _is_drained(self) -> bool:
-        def any_running() -> bool:
-            return any(self._claimer.can_take(*lane) for lane in pending.leased_lanes())
+    def _is_finished(self) -> bool:
+        held = self._holdings.batches.values()
+        if self.stopping.asked or self.items_run >= self.max_items:
+            # Once its lease is over, the database would refuse what is still to be stored.
+            is_too_late = all(monotonic() > each.lease_ends for each in held)
+            return is_too_late and not any(process.is_busy for process in self._processes)
+        is_idle = not held and self._claiming.next_due > monotonic() and self._database.is_ready
+        return self.burst and is_idle and self._claiming.is_drained()
 
-        with self._outage.tolerated():
-            # Work moves from running to ready and back while we look, so running is read on both sides.
-            is_moving = any_running() or pending.chores(registry.recurring).due_work or self._claimer.lanes()
-            return not (is_moving or any_running())
-        return False
+    def _shut_down(self, is_clean: bool) -> None:
+        self._results.close()
+        self._background.close(self._database)
+        self._maintenance.sign_off()
+        self._processes.close(wait=is_clean)
+        middleware.flush()
+        self._database.close()
+        connections.close_all()
+        self.stopping.close()
 
-    def _live_child(self) -> Child:
-        if self._child and not self._child.is_alive:
-            self._child.retire()
-            self._child = None
-        if not self._child:
-            self._scribe.finish()  # Its connection must not be copied.
-            self._child = Child()
-        return self._child
+    def _on_stored(self, ended: dict[UUID, bool]) -> None:
+        self._background.announce(ended)
+        self._claiming.expect_work()
+
+    def _on_wake(self, queues: list[str]) -> None:
+        if not (queues and self.queues) or any(queue in self.queues for queue in queues):
+            self._claiming.expect_work()
+            self.stopping.ring()
 
     def _take_on_handlers(self) -> None:
-        self._claimer.limits = registry.limits()
-
-    def _find_strangers(self) -> bool:
-        """Let the registry's finders look, once, for each handler that has work and is not registered."""
-        for name in self._claimer.strangers - self._looked_for:
-            self._looked_for.add(name)
-            for find in registry.finders:
-                find(name)
-        if len(registry.handlers) == len(self._claimer.limits):
-            return False
-        self._take_on_handlers()
-        self._upkeep.announce_handlers()
-        self._live_child().kill()  # Its copy of the registry is out of date.
-        return True
+        limits = self._claiming.claimer.limits = self._results.limits = registry.handler_limits()
+        self._maintenance.set_limits(limits)
+        self._claiming.expect_work()

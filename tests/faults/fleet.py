@@ -7,7 +7,7 @@ import psutil
 from django.utils import timezone
 
 from jobs.engine.operate import Actor
-from jobs.models import Attempt, Job, WorkItem
+from jobs.models import Attempt, Job, Lease, WorkItem
 from tests.support.waiting import wait_until
 
 WAYS = ("work", "rqworker", "rqworker-pool")
@@ -46,8 +46,8 @@ class Fleet:
 
 
 def supervisor_of(entry):
-    """The worker whose handler wrote this entry."""
-    return psutil.Process(entry.pid).parent()
+    """The worker whose handler wrote this entry. The watchdog is between them."""
+    return psutil.Process(entry.pid).parent().parent()
 
 
 def supervisor_pids(process):
@@ -78,7 +78,7 @@ def wait_for_state(state, *jobs):
 
 
 def wait_until_let_go():
-    wait_until(lambda: not WorkItem.objects.filter(lease__isnull=False).exists())
+    wait_until(lambda: not WorkItem.stored.filter(lease__isnull=False).exists())
 
 
 def outcomes(job):
@@ -86,7 +86,11 @@ def outcomes(job):
     return list(Attempt.objects.filter(job_id=job.id).order_by("started").values_list("outcome", flat=True))
 
 
-def expire_lease(job):
-    """Spares a test the wait for the lease that covers this job, and its whole batch."""
-    batch = WorkItem.objects.filter(lease=WorkItem.objects.get(job_id=job.id).lease, lease__isnull=False)
-    assert batch.update(lease_until=timezone.now() - timedelta(seconds=1))
+def expire_leases(*jobs):
+    """Spares a test the wait for the leases that cover these jobs, or for every lease."""
+    leases = Lease.objects.all()
+    if jobs:
+        leases = leases.filter(
+            id__in=WorkItem.objects.filter(job_id__in=[job.id for job in jobs]).values("lease")
+        )
+    assert leases.update(expires=timezone.now() - timedelta(seconds=1))

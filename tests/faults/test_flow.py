@@ -11,7 +11,7 @@ from jobs.engine import pauses
 from jobs.models import Job, WorkItem
 from jobs.stats import counts
 from tests.faults import handlers
-from tests.faults.fleet import OPERATOR, expire_lease, fresh, supervisor_of, wait_for_death, wait_for_state
+from tests.faults.fleet import OPERATOR, expire_leases, fresh, supervisor_of, wait_for_death, wait_for_state
 from tests.faults.passes import on_postgres, on_sqlite
 from tests.support.waiting import wait_until
 
@@ -53,7 +53,7 @@ def test_a_killed_workers_slot_comes_back(fleet, ledger):
     supervisor_of(holder).kill()
     wait_for_death(holder)
     ledger.open_gate("a", "b")
-    expire_lease(jobs[0])
+    expire_leases(jobs[0])
 
     wait_for_state("succeeded", *jobs)
     assert Counter(ledger.keys("start")) == {"a": 2, "b": 1}

@@ -13,7 +13,7 @@ from tests.faults.fleet import (
     OPERATOR,
     STARTED,
     WAYS,
-    expire_lease,
+    expire_leases,
     fresh,
     outcomes,
     supervisor_of,
@@ -125,7 +125,7 @@ def test_3_a_job_that_kills_its_worker_spends_its_own_attempts_and_nobody_elses(
 
     for death in (1, 2):
         wait_for_death(ledger.wait_for("start", "150", count=death))
-        expire_lease(culprit)
+        expire_leases(culprit)
 
     wait_for_state("succeeded", *jobs)
     wait_for_state("failed", culprit)

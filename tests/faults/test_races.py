@@ -16,7 +16,7 @@ from jobs.errors import JobsError, NotFound, Refused
 from jobs.models import Attempt, Job, WorkItem
 from jobs.stats import counts
 from tests.faults import handlers
-from tests.faults.fleet import OPERATOR, expire_lease, fresh, outcomes
+from tests.faults.fleet import OPERATOR, expire_leases, fresh, outcomes
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -103,7 +103,7 @@ def test_cancel_then_finish(job):
 
 def test_a_finish_at_the_last_moment_then_a_rescue(job):
     batch = claim()
-    expire_lease(job)
+    expire_leases(job)
 
     def finish_just_in_time():
         # To the rescuer, who cannot see this transaction, the lease has run out.
@@ -118,7 +118,7 @@ def test_a_finish_at_the_last_moment_then_a_rescue(job):
 
 def test_a_rescue_then_a_late_finish(job):
     late = claim()
-    expire_lease(job)
+    expire_leases(job)
 
     _, ended = race(leases.rescue, lambda: finish(late, Attempt.FAILED, error="late"))
 
@@ -212,7 +212,7 @@ def test_a_job_keeps_its_unique_key_through_rescue_and_backoff_so_no_twin_can_st
     again = handlers.patient.using(unique_key="key")
 
     claim("patient")
-    expire_lease(job)
+    expire_leases(job)
     assert again.enqueue("b").id == job.id
     leases.rescue()
     finish(claim("patient"), Attempt.FAILED, error="boom", retry_in=3600)

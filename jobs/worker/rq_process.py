@@ -8,6 +8,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from enum import IntEnum
 from multiprocessing.process import BaseProcess
 from time import monotonic, sleep
 
@@ -17,10 +18,19 @@ from jobs.worker.processes import fork, kill_group, on_stop_signal
 PATIENCE_SECONDS = 3
 
 
-class Companion:
-    """`run` returns whether it ended as it was meant to. `abandon` kills the job that it is running."""
+class Ending(IntEnum):
+    """Why RQ's loop ended, as the process's exit status. After any other, it is started again."""
 
-    def __init__(self, run: Callable[[], bool], abandon: Callable[[], None]) -> None:
+    DONE = 0
+    REDIS_FAILED = 1
+    NAME_TAKEN = 64
+    REDIS_REFUSED = 65
+
+
+class RQProcess:
+    """`abandon` kills the job that `run` is running."""
+
+    def __init__(self, run: Callable[[], Ending], abandon: Callable[[], None]) -> None:
         self.is_a_successor = False
         self._run = run
         self._abandon = abandon
@@ -28,6 +38,7 @@ class Companion:
         self._started = 0.0
         self._asked_at = math.inf
         self._busy_until = multiprocessing.RawValue("d", monotonic())
+        self._is_under_way = multiprocessing.RawValue("b")
         self._jobs_run = multiprocessing.RawValue("q")
 
     @property
@@ -39,8 +50,10 @@ class Companion:
         return float(monotonic() - self._busy_until.value)
 
     @property
-    def is_done(self) -> bool:
-        return self._process is not None and self._process.exitcode == 0
+    def ending(self) -> Ending | None:
+        """Unset unless it has ended for good."""
+        code = self._process.exitcode if self._process else None
+        return Ending(code) if code in (Ending.DONE, Ending.NAME_TAKEN, Ending.REDIS_REFUSED) else None
 
     def start(self) -> None:
         supervisor = os.getpid()
@@ -49,10 +62,22 @@ class Companion:
         if self._asked_at < math.inf:
             self._process.terminate()
 
+    def wait_until_under_way(self) -> None:
+        """So that a worker that is refused its name takes no job first. It may be waiting for Redis."""
+        while self._process and self._process.is_alive() and not self._is_under_way.value:
+            if monotonic() > self._started + PATIENCE_SECONDS:
+                return
+            self._process.join(0.002)
+
     def revive(self) -> None:
         """Replace it if it has ended for any reason but a good one."""
         process = self._process
-        if process and process.exitcode and self._started + 1 < monotonic() < self._asked_at:
+        if (
+            process
+            and process.exitcode
+            and not self.ending
+            and self._started + 1 < monotonic() < self._asked_at
+        ):
             kill_group(process.pid)  # RQ's scheduler.
             self._busy_until.value = min(self._busy_until.value, monotonic())
             self.is_a_successor = True
@@ -63,7 +88,7 @@ class Companion:
         if self._process:
             self._process.terminate()
 
-    def dismiss(self, is_forced: Callable[[], bool]) -> None:
+    def stop(self, is_forced: Callable[[], bool]) -> None:
         """Wait for the job that it is running, unless forced."""
         self.ask_to_stop()
         if process := self._process:
@@ -73,7 +98,10 @@ class Companion:
                 process.join(0.05)
             kill_group(process.pid)
 
-    # All that follows runs in the companion.
+    # All that follows runs in RQ's process.
+
+    def say_under_way(self) -> None:
+        self._is_under_way.value = 1
 
     @contextmanager
     def busy(self) -> Iterator[None]:
@@ -99,4 +127,4 @@ class Companion:
         signal.signal(signal.SIGUSR1, end)
         on_stop_signal(lambda *_: os._exit(0))  # Until RQ installs its own.
         threading.Thread(target=follow, daemon=True).start()
-        sys.exit(not self._run())
+        sys.exit(int(self._run()))
