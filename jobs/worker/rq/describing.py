@@ -1,0 +1,95 @@
+"""Says what a loaded RQ job calls, and how its run went, in the form that its record takes."""
+
+import inspect
+import re
+import sys
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import lru_cache, reduce
+from typing import Any
+
+from rq.job import Job, Retry
+
+from jobs import masking
+from jobs.core import values
+from jobs.core.work import MAX_ERROR, MAX_TRACEBACK
+from jobs.engine.rq_snapshots import Call, Run
+from jobs.worker.rq.readable import path_of, readable
+
+# The line that names an exception, after the last frame of a traceback.
+_LAST_FRAME = re.compile(r"^  File .*\n(?:[ \t].*\n)*", re.MULTILINE)
+_PACKAGES = re.compile(r"^(?:[\w<>]+\.)+(?=\w+(?::|$))")
+
+
+def call_of(job: Job) -> Call:
+    """Opens the job's pickle unless it is open already, and imports nothing."""
+    name, instance = str(job.func_name), job.instance
+    handler, owner = name, type(instance)
+    if instance is not None:
+        handler = f"{path_of(instance if issubclass(owner, type) else owner)}.{name}".removesuffix(
+            ".__call__"
+        )
+    call = Call(handler, readable(tuple(job.args)), readable(dict(job.kwargs)))
+    if function := _loaded(name) if instance is None else getattr(instance, name, None):
+        call.secret_args = _secret_positions(
+            getattr(function, "__func__", function), inspect.ismethod(function)
+        )
+    # RQ's own description is the call with its arguments, which are shown elsewhere.
+    if job.description and not job.description.startswith(f"{name}("):
+        call.label = values.storable(job.description, MAX_ERROR)
+    return call
+
+
+def _loaded(path: str) -> Any:
+    parts = path.split(".")
+    for length in range(len(parts) - 1, 0, -1):
+        if module := sys.modules.get(".".join(parts[:length])):
+            return reduce(lambda found, name: getattr(found, name, None), parts[length:], module)
+    return None
+
+
+@lru_cache(maxsize=1024)
+def _secret_positions(function: Callable[..., object], is_bound: bool) -> list[int]:
+    try:
+        signature = inspect.signature(function)
+    except (TypeError, ValueError):
+        return [~0]
+    parameters = list(signature.parameters.values())
+    if is_bound and parameters and parameters[0].kind is not inspect.Parameter.VAR_POSITIONAL:
+        signature = signature.replace(parameters=parameters[1:])
+    return masking.secret_positions(signature)
+
+
+def meta_of(job: Job) -> dict[str, Any]:
+    shown = readable(job.meta)
+    return shown if isinstance(shown, dict) else {"meta": shown}
+
+
+def returned(job: Job, value: object) -> Run:
+    if issubclass(type(value), Retry):
+        return _ended(job, "postponed")
+    run = _ended(job, "succeeded")
+    run.result = readable(value)
+    return run
+
+
+def failed(job: Job, report: str | None) -> Run:
+    """`report` is what RQ keeps of a failure: a traceback, or a sentence."""
+    run = _ended(job, "failed")
+    report = (report or "").strip("\n")
+    if frames := list(_LAST_FRAME.finditer(report + "\n")):
+        run.traceback = values.storable(report + "\n", MAX_TRACEBACK)
+        report = _PACKAGES.sub("", report[frames[-1].end() :])
+    elif report.startswith("Work-horse terminated") or "AbandonedJobError" in report:
+        run.outcome = "lost"
+    run.error = values.storable(report.strip("; ") or "RQ gave no reason", 2 * MAX_ERROR)
+    return run
+
+
+def _ended(job: Job, outcome: str) -> Run:
+    finished = job.ended_at or datetime.now(UTC)
+    started = job.started_at or finished
+    # After a retry the job still has the end of its previous run.
+    return Run(
+        outcome, started, finished if finished >= started else datetime.now(UTC), worker=job.worker_name
+    )

@@ -1,0 +1,121 @@
+"""The JOB_CLASS. Whatever writes a job to Redis also reads it back, in the same transaction."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import rq.job
+from redis.client import Pipeline
+from rq.job import UNEVALUATED
+
+from jobs.engine.rq_redis import Server
+from jobs.engine.rq_snapshots import Ref, Run, Snapshot, record_id
+from jobs.worker.rq import describing
+from jobs.worker.rq.delivery import deliver, harmless
+
+
+class _TakesRQsJobs(type):
+    def __instancecheck__(cls, instance: object) -> bool:
+        # RQ's `==` and `in` test for the job class. Code that fetches with rq.job.Job must not notice ours.
+        return isinstance(instance, rq.job.Job) if cls is Job else super().__instancecheck__(instance)
+
+
+class Job(rq.job.Job, metaclass=_TakesRQsJobs):
+    # It has no record yet, as far as this process knows.
+    _is_new = False
+    # Whoever is running it will report on it.
+    _is_watched = False
+    _ending: Run | None = None
+
+    @classmethod
+    def create(cls, *args: Any, **kwargs: Any) -> "Job":
+        job: Any = super().create(*args, **kwargs)
+        job._is_new = True
+        return job  # type: ignore[no-any-return]
+
+    def save(self, pipeline: Pipeline | None = None, *args: Any, **kwargs: Any) -> None:
+        super().save(pipeline, *args, **kwargs)
+        self._changed(pipeline)
+
+    def save_meta(self) -> None:
+        super().save_meta()
+        self._changed(None)
+
+    def set_status(self, status: Any, pipeline: Pipeline | None = None) -> None:
+        super().set_status(status, pipeline)
+        self._changed(pipeline)
+
+    def delete(self, pipeline: Pipeline | None = None, *args: Any, **kwargs: Any) -> None:
+        super().delete(pipeline, *args, **kwargs)
+        self._changed(pipeline)
+
+    def _handle_success(self, *args: Any, **kwargs: Any) -> None:
+        if not self._is_watched:
+            self._ending = describing.returned(self, self._result)
+        super()._handle_success(*args, **kwargs)
+
+    def _handle_failure(self, exc_string: str, *args: Any, **kwargs: Any) -> None:
+        if not self._is_watched:
+            self._ending = describing.failed(self, exc_string)
+        super()._handle_failure(exc_string, *args, **kwargs)
+
+    def _changed(self, pipeline: object) -> None:
+        if self._is_watched:
+            return
+        # A pipeline that watches keys runs each command at once, until its transaction begins.
+        if isinstance(pipeline, Pipeline) and (pipeline.explicit_transaction or not pipeline.watching):
+            if not isinstance(changes := vars(pipeline).get("execute"), _ExecuteAndRecord):
+                changes = vars(pipeline)["execute"] = _ExecuteAndRecord(pipeline)
+            changes.jobs[id(self)] = self
+        else:
+            record(self)
+
+
+class _ExecuteAndRecord:
+    """Stands in for one pipeline's `execute`, once. The caller gets only the replies to its own commands."""
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self.jobs: dict[int, Job] = {}
+        self._pipeline = pipeline
+        self._execute = pipeline.execute
+
+    def __call__(self, *args: Any, **kwargs: Any) -> list[Any]:
+        pipeline, jobs = self._pipeline, list(self.jobs.values())
+        del pipeline.execute
+        if not (own := len(pipeline)):  # It was reset.
+            return self._execute(*args, **kwargs)
+        server, refs = Server(jobs[0].connection, type(jobs[0])), [ref_of(job) for job in jobs]
+        server.ask(pipeline, refs)
+        replies = self._execute(*args, **kwargs)
+        with harmless():
+            _deliver(server, jobs, server.read(refs, replies[own:]))
+        return replies[:own]
+
+
+def ref_of(job: rq.job.Job) -> Ref:
+    return Ref(record_id(job.id, job.created_at), job.id, job.origin)
+
+
+def record(job: rq.job.Job, is_removed: bool = False, run: Run | None = None) -> None:
+    """Bring the job's record up to date now."""
+    with harmless():
+        server = Server(job.connection, type(job))
+        # An object that was made from an id alone does not know when its job was created.
+        ref = ref_of(job) if job.origin else Ref(None, job.id, "")
+        for snapshot in server.look([ref]):
+            snapshot.is_removed |= is_removed
+            snapshot.run = run
+            _deliver(server, [job], [snapshot])
+
+
+def _deliver(server: Server, jobs: Sequence[rq.job.Job], snapshots: Sequence[Snapshot]) -> None:
+    are_new = True
+    for job, snapshot in zip(jobs, snapshots, strict=True):
+        are_new &= vars(job).pop("_is_new", False)
+        snapshot.run = snapshot.run or vars(job).pop("_ending", None)
+        if job.origin:
+            snapshot.meta = describing.meta_of(job)
+        # A job that was fetched has its pickle closed, and only a worker may open that.
+        if job._func_name is not UNEVALUATED and job._args is not UNEVALUATED:
+            snapshot.call = describing.call_of(job)
+            snapshot.is_described = snapshot.call.secret_args is not None
+    deliver(server, snapshots, are_new)

@@ -1,0 +1,234 @@
+"""Keeps the records of one Redis's jobs true, and puts back what Redis has lost.
+
+The work comes in short steps, between which the recorder attends to its own worker.
+"""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from time import monotonic, sleep
+from uuid import UUID
+
+from redis import ResponseError
+from rq.registry import BaseRegistry, ScheduledJobRegistry
+
+from jobs.core.states import RUNNING
+from jobs.engine import rq_checks, rq_restore
+from jobs.engine.rq_checks import Unfinished
+from jobs.engine.rq_records import BATCH
+from jobs.engine.rq_redis import PREFIX, Server
+from jobs.engine.rq_snapshots import Ref, Run, record_id, time_in
+from jobs.engine.rq_states import LOST
+from jobs.models import Attempt
+from jobs.worker.rq.opening import ENDED_IN_RQ, Opener
+
+logger = logging.getLogger("jobs")
+Steps = Iterator[None]
+# Each recorder renews a key with this prefix and its own name.
+ALIVE = PREFIX + "alive:"
+# The queues whose ended jobs have been taken in.
+TAKEN_IN = PREFIX + "taken-in"
+# After a flush or an outage, the other workers have this long to say what they have been running.
+GRACE_SECONDS = 2.5
+# A job that has left its queue has this long to be started.
+START_SECONDS = 10
+# How many of a queue's oldest jobs are looked for in it. A job that leaves is soon among the oldest.
+OLDEST = 20
+NOT_STARTED = "The job was taken from its queue in Redis, and never started"
+
+
+class Maintenance:
+    def __init__(self, server: Server, opener: Opener, queues_to_take_in: Sequence[str]) -> None:
+        self._server = server
+        self._opener = opener
+        self._queues_to_take_in = queues_to_take_in
+        self._mark = ""
+        self._steady_since = 0.0
+        self._left_queue: dict[Ref, float] = {}
+
+    def interrupt(self) -> None:
+        """Call when Redis or the database could not be reached."""
+        self._mark = ""
+
+    def is_disturbed(self) -> bool:
+        """Whether Redis has lost its data, or something could not be reached, since the last call."""
+        mark = self._server.mark()
+        if is_disturbed := mark != self._mark:
+            self._mark, self._steady_since = mark, monotonic()
+        return is_disturbed
+
+    def urgent_steps(self) -> Steps:
+        """What costs little however many jobs are waiting."""
+        for snapshots in self._server.backlog(BATCH):
+            self._opener.store(snapshots)
+            yield
+        if self._of_vanished_workers():
+            yield from self._wait_for_others()
+            self._fail(self._of_vanished_workers())
+
+    def all_steps(self) -> Steps:
+        self._server.notice_restart()
+        self.is_disturbed()
+        yield from self.urgent_steps()
+        restored, left_queue = 0, {}
+        oldest: dict[str, int] = {}
+        for batch in rq_checks.unfinished(self._server):
+            batch = [job for job in batch if not job.runner]
+            lost, abandoned = self._compare(batch)
+            if lost or abandoned:
+                yield from self._wait_for_others()
+                self._fail(abandoned)
+                restored += rq_restore.restore(self._server, [job.ref.id for job in lost if job.ref.id])
+            for job in batch:
+                if (
+                    job.status == "queued"
+                    and job.mark == self._mark
+                    and oldest.get(job.ref.queue, 0) < OLDEST
+                ):
+                    oldest[job.ref.queue] = oldest.get(job.ref.queue, 0) + 1
+                    if self._has_left_queue(job.ref):
+                        left_queue[job.ref] = self._left_queue.get(job.ref, monotonic())
+            yield
+        if restored:
+            logger.warning("Redis had lost %s of RQ's jobs. They are back in it.", f"{restored:,}")
+        self._left_queue = left_queue
+        self._fail_unstarted(
+            [ref for ref, since in left_queue.items() if monotonic() - since > START_SECONDS]
+        )
+        for queue in self._queues_to_take_in:
+            yield from self._take_in(queue)
+
+    def _wait_for_others(self) -> Steps:
+        while self.is_disturbed() or monotonic() - self._steady_since < GRACE_SECONDS:
+            sleep(0.02)
+            yield
+        for snapshots in self._server.backlog(BATCH):
+            self._opener.store(snapshots)
+
+    def _compare(self, jobs: Sequence[Unfinished]) -> tuple[list[Unfinished], list[Unfinished]]:
+        """Store what has changed. Returns the jobs that Redis has lost: waiting ones, and running ones."""
+        with self._server.redis.pipeline() as pipeline:
+            self._server.ask_for_mark(pipeline)
+            for job in jobs:
+                pipeline.hmget(self._server.job_class.key_for(job.ref.rq_id), "status", "created_at")
+                if job.status == "scheduled":
+                    pipeline.zscore(ScheduledJobRegistry.key_template.format(job.ref.queue), job.ref.rq_id)
+            replies = pipeline.execute()
+        mark, answers = self._server.read_mark(replies)[0], iter(replies[3:])
+        lost, abandoned, changed = [], [], []
+        for job in jobs:
+            status, created = next(answers)
+            run_at = next(answers) if job.status == "scheduled" else job.run_at
+            if not created and job.state == RUNNING:
+                abandoned.append(job)
+            elif not created and job.mark != mark:
+                lost.append(job)
+            elif (
+                (status, mark, run_at) != (job.status.encode(), job.mark, job.run_at)
+                or not job.is_described
+                or _id_of(job.ref.rq_id, created) != job.ref.id
+            ):
+                changed.append(job.ref)
+        for queue in {job.ref.queue for job in jobs if job.state == RUNNING}:
+            self._started(queue).cleanup()  # Another kind of worker has the job, and may have died.
+        snapshots = self._server.look(changed)
+        for snapshot in snapshots:
+            snapshot.run = self._opener.last_run(snapshot)
+        self._opener.store(snapshots)
+        return lost, abandoned
+
+    def _of_vanished_workers(self) -> list[Unfinished]:
+        jobs = rq_checks.running(self._server)
+        runners = list({job.runner for job in jobs})
+        answers = self._server.redis.mget([f"{ALIVE}{runner}" for runner in runners]) if runners else []
+        vanished = {runner for runner, answer in zip(runners, answers, strict=True) if not answer}
+        return [job for job in jobs if job.runner in vanished]
+
+    def _fail(self, jobs: Sequence[Unfinished]) -> None:
+        """End attempts whose workers have gone. RQ does its part as it would have ten minutes later."""
+        snapshots = []
+        for job in jobs:
+            self._abandon(job)
+            [snapshot] = self._server.look([job.ref])
+            now = datetime.now(UTC)
+            started = time_in(snapshot.fields or {}, "started_at") or now
+            run = self._opener.last_run(snapshot)
+            snapshot.run = (
+                run if run and run.outcome != Attempt.LOST else Run(Attempt.LOST, started, now, error=LOST)
+            )
+            snapshot.run.id = job.attempt_id
+            if job.attempt_id or not snapshot.fields:
+                snapshots.append(snapshot)
+        self._opener.store(snapshots)
+
+    def _abandon(self, job: Unfinished) -> None:
+        registry = self._started(job.ref.queue)
+        entries = self._server.redis.zrange(registry.key, 0, -1)
+        if own := {entry: 1 for entry in entries if entry.decode().startswith(f"{job.ref.rq_id}:")}:
+            self._server.redis.zadd(registry.key, own, xx=True)
+            registry.cleanup()
+
+    def _started(self, queue: str) -> BaseRegistry:
+        registry: BaseRegistry = self._server.queue(queue).started_job_registry
+        registry.serializer = self._opener.serializer_for(queue)
+        return registry
+
+    def _has_left_queue(self, ref: Ref) -> bool:
+        with suppress(ResponseError):  # LPOS came with Redis 6.0.6.
+            return self._server.redis.lpos(self._server.queue(ref.queue).key, ref.rq_id) is None
+        return False
+
+    def _fail_unstarted(self, refs: Sequence[Ref]) -> None:
+        """A worker died as it took the job, or someone removed it. Either way it must not wait for ever."""
+        snapshots = [snapshot for snapshot in self._server.look(refs) if snapshot.status == "queued"]
+        for snapshot in snapshots:
+            now = datetime.now(UTC)
+            snapshot.is_removed, snapshot.run = True, Run(Attempt.LOST, now, now, error=NOT_STARTED)
+        self._opener.store(snapshots)
+
+    def _take_in(self, name: str) -> Steps:
+        """Record the jobs that came by a route with no hook, or before this package was installed."""
+        redis, queue = self._server.redis, self._server.queue(name)
+        start = 0
+        while page := redis.lrange(queue.key, start, start + BATCH - 1):
+            self._record(name, page, is_history=False)
+            start += BATCH
+            yield
+        waiting = queue.scheduled_job_registry, queue.deferred_job_registry, queue.started_job_registry
+        for registry in waiting:
+            yield from self._take_in_registry(registry, is_history=False)
+        if not redis.sismember(TAKEN_IN, name):
+            for registry in (
+                queue.failed_job_registry,
+                queue.finished_job_registry,
+                queue.canceled_job_registry,
+            ):
+                yield from self._take_in_registry(registry, is_history=True)
+            redis.sadd(TAKEN_IN, name)
+
+    def _take_in_registry(self, registry: BaseRegistry, is_history: bool) -> Steps:
+        cursor = None
+        while cursor != 0:
+            cursor, page = self._server.redis.zscan(registry.key, cursor or 0, count=BATCH)
+            self._record(registry.name, [entry.partition(b":")[0] for entry, _ in page], is_history)
+            yield
+
+    def _record(self, queue: str, entries: Sequence[bytes], is_history: bool) -> None:
+        if not (rq_ids := [entry.decode(errors="replace") for entry in entries]):
+            return
+        with self._server.redis.pipeline(transaction=False) as pipeline:
+            for rq_id in rq_ids:
+                pipeline.hget(self._server.job_class.key_for(rq_id), "created_at")
+            times = pipeline.execute()
+        ids = {_id_of(rq_id, created): rq_id for rq_id, created in zip(rq_ids, times, strict=True) if created}
+        missing = rq_checks.unrecorded(list(ids), as_unfinished=not is_history)
+        snapshots = self._server.look([Ref(id, ids[id], queue) for id in missing])
+        for snapshot in snapshots:
+            snapshot.is_history = is_history
+            snapshot.run = self._opener.last_run(snapshot) if is_history else None
+        self._opener.store([each for each in snapshots if is_history or each.status not in ENDED_IN_RQ])
+
+
+def _id_of(rq_id: str, created: bytes) -> UUID:
+    return record_id(rq_id, datetime.fromisoformat(created.decode()))

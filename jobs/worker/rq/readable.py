@@ -1,0 +1,107 @@
+"""Any Python value as JSON of bounded size, for people to read.
+
+None of the value's own code runs: a `__repr__` may query the database, take any time, or quote a secret.
+"""
+
+import math
+from dataclasses import fields, is_dataclass
+from datetime import date, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from itertools import islice
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+from django.db.models import Model, QuerySet
+
+from jobs.core import values
+
+MAX_CHARACTERS = 64_000
+MAX_STRING = 10_000
+MAX_DEPTH = 20
+# What each value costs besides its text, so that very many small ones also reach the limit.
+OVERHEAD = 8
+
+
+def readable(value: object) -> Any:
+    return _Reader().read(value, MAX_DEPTH)
+
+
+def path_of(kind: type) -> str:
+    return f"{kind.__module__}.{kind.__qualname__}"
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.room = MAX_CHARACTERS
+
+    def read(self, value: Any, depth: int) -> Any:
+        # Not isinstance, which would make a lazy object such as `request.user` load itself.
+        kind = type(value)
+        self.room -= OVERHEAD
+        if value is None or kind is bool:
+            return value
+        if issubclass(kind, Enum):
+            return self.read(value.value, depth - 1) if depth > 0 else "…"
+        if issubclass(kind, int):
+            bits = int.bit_length(value)
+            return (
+                int.__int__(value)
+                if bits < 64
+                else self.text(int.__repr__(value) if bits < 4000 else "<int>")
+            )
+        if issubclass(kind, float):
+            return float.__float__(value) if math.isfinite(value) else float.__repr__(value)
+        if issubclass(kind, str):
+            return self.text(str.__str__(value))
+        if issubclass(kind, dict):
+            return self.entries(list(_first(dict.items(value))), dict.__len__(value), depth)
+        for plain in (list, tuple, set, frozenset):
+            if issubclass(kind, plain):
+                return self.items(list(_first(plain.__iter__(value))), plain.__len__(value), depth)
+        if is_dataclass(kind) and not issubclass(kind, Model):
+            shown = [(field.name, getattr(value, field.name, None)) for field in fields(kind) if field.repr]
+            return self.entries(shown, len(shown), depth)
+        return self.text(_name(value, kind))
+
+    def text(self, text: str) -> str:
+        limit = max(min(self.room, MAX_STRING), 200)
+        self.room -= min(len(text), limit)
+        return values.storable(text, limit)
+
+    def items(self, items: list[object], count: int, depth: int) -> list[Any]:
+        shown = []
+        for item in items if depth > 0 else ():
+            if self.room <= 0:
+                break
+            shown.append(self.read(item, depth - 1))
+        return shown if len(shown) == count else [*shown, f"… {count - len(shown):,} more"]
+
+    def entries(self, entries: list[tuple[Any, Any]], count: int, depth: int) -> dict[str, Any]:
+        shown, read = {}, 0
+        for key, value in entries if depth > 0 else ():
+            if self.room <= 0:
+                break
+            shown[str(self.read(key, depth - 1))] = self.read(value, depth - 1)
+            read += 1
+        return shown if read == count else shown | {"…": f"{count - read:,} more"}
+
+
+def _first(items: Any) -> Any:
+    return islice(items, MAX_CHARACTERS // OVERHEAD)
+
+
+def _name(value: Any, kind: type) -> str:
+    if issubclass(kind, Model):
+        key = value.__dict__.get(kind._meta.pk.attname)
+        return f"<{kind._meta.label} {'(unsaved)' if key is None else key}>"
+    if issubclass(kind, QuerySet):
+        return f"<QuerySet of {value.model._meta.label}>"
+    if issubclass(kind, date | time):
+        return str(value.isoformat())
+    if issubclass(kind, UUID | Decimal | timedelta | PurePath):
+        return str(value)
+    if kind in (bytes, bytearray):
+        return f"<{len(value):,} bytes>"
+    return f"<class {path_of(value)}>" if issubclass(kind, type) else f"<{path_of(kind)}>"
