@@ -101,7 +101,7 @@ class JobsBackend(BaseTaskBackend):
             started_at=job.started,
             finished_at=job.finished,
             last_attempted_at=attempts[-1].started if attempts else None,
-            _return_value=job.result,
+            _return_value=job.json_result,
         )
 
     def _result(self, task: Any, result_id: str, status: Any, args: Any, kwargs: Any) -> Any:

@@ -55,7 +55,6 @@ class Context:
     """One attempt at one work item."""
 
     documents = 0
-    progress_made: Any = None
     # A thread that the handler left running must not report to an attempt that has ended.
     is_over = False
     # Dependencies named in a coroutine, which cannot query. They are checked when it returns.
@@ -65,7 +64,7 @@ class Context:
     def __init__(self, work: Work, handler: "Handler[..., Any]", reporter: Reporter) -> None:
         self.work = work
         self.handler = handler
-        self.reporter: Reporter = _Callback(self, reporter) if callable(reporter) else reporter
+        self.reporter = reporter
         self.provider_task_id = work.provider_task_id
         self.children: list[Call] = []
         self.spawned: list[bytes] = []
@@ -229,26 +228,11 @@ class Context:
         steps.require_no_transaction(name)
 
 
-class _Callback:
-    """For the worker that runs one attempt at a time."""
-
-    def __init__(self, context: Context, report: Any) -> None:
-        self.context, self.report = context, report
-
-    def progress(self, done: int, total: int | None, message: str | None) -> None:
-        self.context.progress_made = done, total
-        self.report(self.context)
-
-    def provider_task_id(self, text: str | None) -> None:
-        self.report(self.context)
-
-
-running: Context | None = None
 active: ContextVar[Context | None] = ContextVar("jobs.current", default=None)
 
 
 def running_attempt() -> Context | None:
-    context = active.get() or running
+    context = active.get()
     return None if context is None or context.is_over else context
 
 

@@ -132,10 +132,6 @@ class Handler(FunctionLike, Generic[P, R]):
         call, typed = self.parameters.check_json(args, kwargs)
         return self._spec([call], typed)
 
-    def draft(self, calls: Iterable[tuple[Sequence[Any], Mapping[str, Any]]]) -> JobSpec:
-        [(args, kwargs)] = calls
-        return self.spec(args, kwargs)
-
     def _spec(self, calls: list[Call], typed: Sequence[Place]) -> JobSpec:
         if self.name in registry.replaced:
             registry.require_current(self)

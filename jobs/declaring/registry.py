@@ -96,10 +96,6 @@ class Registry:
         hint = values.suggestion(meant, self.handlers, "`jobs list` shows the registered ones.")
         raise InvalidInput(f"No job is registered as {values.shown(name)}. {hint}")
 
-    def limits(self) -> dict[str, int | None]:
-        """Each handler's concurrency."""
-        return {name: handler.concurrency for name, handler in self.handlers.items()}
-
     def handler_limits(self) -> dict[str, Limits]:
         return {name: handler.limits for name, handler in self.handlers.items()}
 

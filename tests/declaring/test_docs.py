@@ -3,8 +3,11 @@ from pathlib import Path
 
 import django
 import pytest
+from django.utils import translation
 
+from jobs import job
 from jobs.models import Job
+from jobs.testing import run_jobs
 
 DOCS = Path(__file__).parents[2] / "docs"
 pytestmark = pytest.mark.once
@@ -15,10 +18,22 @@ def examples(page):
 
 
 @pytest.mark.django_db
-@pytest.mark.parametrize("page", ["jobs.md", "work-items.md", "../README.md"])
+@pytest.mark.parametrize(
+    "page", ["jobs.md", "flow-control.md", "workflows.md", "work-items.md", "../README.md"]
+)
 def test_the_examples_run(page):
     exec("\n".join(examples(page)), {"__name__": "example"})
     assert Job.objects.exists()
+
+
+@pytest.mark.django_db
+def test_the_example_middleware_carries_the_language(module, settings):
+    module(examples("tracing.md")[1], "layers")
+    settings.JOBS_MIDDLEWARE = ["layers.Language"]
+    with translation.override("de"):
+        made = job(name="yes")(lambda: translation.gettext("Yes")).enqueue()
+    run_jobs(raise_errors=True)
+    assert made.wait(0).result == "Ja"
 
 
 def test_the_examples_for_djangos_task_api_run(site):
