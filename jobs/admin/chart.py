@@ -1,12 +1,15 @@
-"""Bar charts of completions and failures, for an SVG that is 100 units high and one unit a bar wide."""
+"""Bar charts, for an SVG that is 100 units high and one unit a bar wide."""
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
+from html import escape
 from itertools import count
 from typing import NamedTuple
 
 from django.utils import timezone
+from django.utils.safestring import SafeString
 
+from jobs.admin import wording
 from jobs.stats import counts
 
 MINUTE = timedelta(minutes=1)
@@ -14,13 +17,6 @@ MINUTE = timedelta(minutes=1)
 CHARTS = (("Last hour", 1, 60), ("Last day", 30, 48))
 # So that one failure shows beside a million completions.
 LEAST_HEIGHT = 2
-
-
-class Bar(NamedTuple):
-    label: str
-    # SVG paths.
-    completed: str
-    failed: str
 
 
 class Chart(NamedTuple):
@@ -31,7 +27,7 @@ class Chart(NamedTuple):
     times: list[str]
     completed: int
     failed: int
-    bars: list[Bar]
+    bars: SafeString
 
 
 def charts() -> list[Chart]:
@@ -71,17 +67,29 @@ def round_up(peak: int) -> int:
     return next(top for top in tops if top >= peak and top % 2 == 0)
 
 
-def bars(times: Sequence[str], completed: Sequence[int], failed: Sequence[int], top: int) -> list[Bar]:
-    """Completions stacked on failures, leaving out the times that have neither."""
-    return [
-        Bar(
-            f"{time}: {good:,} completed, {bad:,} failed",
-            column(index, height(good, top), base=height(bad, top)),
-            column(index, height(bad, top)),
+def bars(times: Sequence[str], completed: Sequence[int], failed: Sequence[int], top: int) -> SafeString:
+    """Completions stacked on failures. A page has hundreds of bars, which a template would render slowly."""
+    return SafeString(
+        "".join(
+            f"<g><title>{escape(time)}: {good:,} completed, {bad:,} failed</title>"
+            f'<path data-tone="completed" d="{column(index, height(good, top), base=height(bad, top))}"/>'
+            f'<path data-tone="failed" d="{column(index, height(bad, top))}"/></g>'
+            for index, (time, good, bad) in enumerate(zip(times, completed, failed, strict=True))
+            if good or bad
         )
-        for index, (time, good, bad) in enumerate(zip(times, completed, failed, strict=True))
-        if good or bad
-    ]
+    )
+
+
+def time_bars(times: Sequence[str], milliseconds: Sequence[float | None]) -> SafeString:
+    top = max(filter(None, milliseconds), default=0)
+    return SafeString(
+        "".join(
+            f'<path d="{column(index, height(mean, top))}">'
+            f"<title>{escape(time)}: {wording.estimate(mean)} on average</title></path>"
+            for index, (time, mean) in enumerate(zip(times, milliseconds, strict=True))
+            if mean
+        )
+    )
 
 
 def height(value: float, top: float) -> float:

@@ -71,7 +71,7 @@ def estimate(milliseconds: float | None) -> str:
 
 
 def _two_digits(amount: float) -> str:
-    return f"{amount:,.0f}" if amount >= 10 else f"{amount:.2g}"
+    return f"{amount:,.0f}" if amount >= 10 else f"{amount:.{2 if amount >= 1 else 1}g}"
 
 
 def rough(seconds: float) -> str:

@@ -55,7 +55,7 @@ def test_a_rate_is_in_a_unit_that_has_at_least_one(per_minute, text):
     assert wording.rate(per_minute) == text
 
 
-@pytest.mark.parametrize(("milliseconds", "text"), [(0.25, "0.25 ms"), (675, "675 ms"), (212_000, "3.5 min")])
+@pytest.mark.parametrize(("milliseconds", "text"), [(0.21, "0.2 ms"), (675, "675 ms"), (212_000, "3.5 min")])
 def test_a_percentile_is_in_one_unit(milliseconds, text):
     assert wording.estimate(milliseconds) == text
 

@@ -1,6 +1,6 @@
 """Each handler's throughput, failures, run time and wait."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 from django.http import HttpRequest, HttpResponse
@@ -12,7 +12,7 @@ from jobs.admin.paging import Pager
 from jobs.admin.shell import show
 from jobs.admin.views.jobs import UNHEALTHY_ERROR_RATE
 from jobs.stats import handlers as stats
-from jobs.stats.handlers import Point, Summary
+from jobs.stats.handlers import Summary
 
 
 class Window(NamedTuple):
@@ -47,9 +47,8 @@ class Row(NamedTuple):
     is_unhealthy: bool
     run: list[str]
     wait: list[str]
-    bars: list[chart.Bar]
-    # For each period with runs: its mean run time in words, and as an SVG path.
-    run_bars: list[tuple[str, str]]
+    bars: str
+    run_bars: str
     # Query strings of the list.
     jobs: str
     failed_jobs: str
@@ -92,17 +91,8 @@ def _row(summary: Summary, window: Window, times: list[str]) -> Row:
         bars=chart.bars(
             times, succeeded, failed, max(point.succeeded + point.failed for point in summary.series)
         ),
-        run_bars=_run_bars(summary.series, times),
+        run_bars=chart.time_bars(times, [point.mean_run_ms for point in summary.series]),
         jobs=Filters(q=search).encoded(),
         failed_jobs=Filters(q=f"{ended} AND error:*").encoded(),
         slowest_jobs=Filters(q=ended, sort="duration").encoded(),
     )
-
-
-def _run_bars(series: Sequence[Point], times: list[str]) -> list[tuple[str, str]]:
-    top = max(point.mean_run_ms or 0 for point in series)
-    return [
-        (f"{times[index]}: {wording.estimate(mean)} on average", chart.column(index, chart.height(mean, top)))
-        for index, point in enumerate(series)
-        if (mean := point.mean_run_ms)
-    ]

@@ -6,8 +6,11 @@ let breakdownDueAt = 0;
 // The bar on which a drag began.
 let dragStart = null;
 
-/** Until the person chooses, it opens with a search and leaves the plain list as it is. */
-const wantsBreakdown = () => (localStorage.getItem("jobs.breakdown") ?? ($("#reading") ? "open" : "")) === "open" && !$("#problem");
+/** Until the person chooses, it opens with a search, on a screen that has room for the rows too. */
+function wantsBreakdown() {
+  const choice = localStorage.getItem("jobs.breakdown");
+  return !$("#problem") && (choice ? choice === "open" : Boolean($("#reading")) && innerWidth > 767);
+}
 
 async function loadBreakdown() {
   const isOpen = wantsBreakdown();

@@ -132,4 +132,6 @@ for (const option of $("#interval").options) {
   if (option.value === localStorage.getItem("jobs.refresh")) option.selected = true;
 }
 history.replaceState(null, "", $("#place").dataset.address);
+// On a phone the tabs may not all fit.
+$("#tabs").scrollLeft = $("#tabs [aria-current]").offsetLeft - $("#tabs").clientWidth / 2;
 live.plan();

@@ -4,12 +4,8 @@
 const rescheduler = $("#reschedule");
 let previewsAsked = 0;
 
-const changedFields = () =>
-  Object.fromEntries(
-    $$("#reschedule input")
-      .filter((input) => "always" in input.dataset || input.value !== input.dataset.first)
-      .map((input) => [input.name, input.value]),
-  );
+const valuesOf = (inputs) => Object.fromEntries(inputs.map((input) => [input.name, input.value]));
+const changedFields = () => valuesOf($$("#reschedule input").filter((input) => input.value !== input.dataset.first));
 
 function reschedule(fields) {
   const address = `${home}/${$("#reschedule-form").dataset.jobId}/reschedule/apply`;
@@ -27,7 +23,7 @@ function showPreview({ refusal, explained = "", runs = [] }) {
 }
 
 async function preview() {
-  const [request, fields] = [++previewsAsked, changedFields()];
+  const [request, fields] = [++previewsAsked, { ...valuesOf($$("#reschedule [name=schedule]")), ...changedFields() }];
   const answer = Object.keys(fields).length ? await reschedule({ ...fields, preview: "" }) : {};
   if (request === previewsAsked) showPreview(answer);
 }
