@@ -18,12 +18,13 @@ def main():
     parser.add_argument("--faults", type=int, default=120)
     parser.add_argument("--samples", type=int, default=5, help="of each timed guarantee")
     parser.add_argument("--lease", type=float, default=3, help="seconds")
+    parser.add_argument("--delay", type=float, default=2, help="ms from workers to PostgreSQL and back")
     parser.add_argument("--sqlite", action="store_true", help="instead of PostgreSQL")
     options = parser.parse_args()
     if min(options.jobs, options.faults) < 1 or options.lease < 1:
         parser.error("--jobs, --faults and --lease must be at least 1")
 
-    with set_up(options.sqlite, JOBS_LEASE_SECONDS=options.lease) as stage:
+    with set_up(options.sqlite, options.delay / 1000, JOBS_LEASE_SECONDS=options.lease) as stage:
         passed = False
         try:
             passed = run(stage, options)
@@ -39,6 +40,7 @@ def main():
 def run(stage, options):
     from chaos import stopwatch
     from chaos.audit import Audit
+    from chaos.flow_audit import FlowAudit
     from chaos.soak import Soak
 
     began = time.monotonic()
@@ -46,7 +48,7 @@ def run(stage, options):
     timings = stopwatch.measure(soak, options.samples)
     soak.run(options.jobs, options.faults)
     audit = Audit(soak)
-    checks = audit.checks()
+    checks = audit.checks() | FlowAudit(audit).checks()
 
     print_times("With no other fault, from", timings)
     print_times("A new job is done this long after", soak.recoveries)

@@ -14,7 +14,7 @@ from chaos import handlers
 from chaos.soak import VERDICT
 from chaos.workload import CHILDREN
 from jobs.core.states import ENDED
-from jobs.engine.effects import FAILED_BY_HAND
+from jobs.engine.items import FAILED_BY_HAND
 from jobs.models import Attempt, Job, WorkItem
 from jobs.stats import counts
 
@@ -29,7 +29,17 @@ class Run:
     end: float = math.inf
 
 
-class Audit:
+def most_at_once(runs):
+    steps = [step for run in runs if run.end < math.inf for step in ((run.start, 1), (run.end, -1))]
+    return max(accumulate(step for _, step in sorted(steps)), default=0)
+
+
+class Checks:
+    def checks(self):
+        return {name: list(getattr(self, name)()) for name in vars(type(self)) if name.startswith("no_")}
+
+
+class Audit(Checks):
     def __init__(self, soak):
         self.soak = soak
         runs = {}
@@ -37,22 +47,29 @@ class Audit:
             if entry.event == "start":
                 job, item, token = entry.key.split("/")
                 runs[entry.key] = Run(UUID(job), UUID(item), token, entry.pid, entry.at)
-            else:
+            elif entry.event == "end":
                 runs[entry.key].end = entry.at
         self.runs = sorted(runs.values(), key=lambda run: run.start)
         self.runs_of = defaultdict(list)
         for run in self.runs:
             self.runs_of[run.item].append(run)
-        self.jobs = {job["id"]: job for job in Job.objects.values("id", "handler", *VERDICT)}
-        self.items = list(WorkItem.objects.values("id", "job_id", "stored_state", "result", "lease"))
+        self.jobs = {
+            job["id"]: job
+            for job in Job.objects.values("id", "handler", "concurrency_key", "spawned_by", *VERDICT)
+        }
+        self.items = list(WorkItem.objects.live().values("id", "job_id", "state", "result", "lease"))
         # No queue can stop a handler while its whole machine is frozen, nor in the instant that it thaws.
         self.frozen = set()
-        for pid, began, ended in soak.freezes:
-            own = [run for run in self.runs if run.pid == pid and run.end > began and run.start < ended + 0.5]
+        for pids, began, ended in soak.freezes:
+            own = [
+                run for run in self.runs if run.pid in pids and run.end > began and run.start < ended + 0.5
+            ]
             self.frozen.update(run.token for run in own)
 
-    def checks(self):
-        return {name: list(getattr(self, name)()) for name in vars(Audit) if name.startswith("no_")}
+    def runs_of_handler(self, name):
+        return [
+            run for run in self.runs if self.jobs[run.job]["handler"] == name and run.token not in self.frozen
+        ]
 
     def reruns(self):
         """Runs after an item's first, by cause."""
@@ -66,23 +83,21 @@ class Audit:
 
     def no_job_is_lost(self):
         yield from self.soak.workload.accepted - self.jobs.keys()
-        completed = {item["job_id"] for item in self.items if item["stored_state"] == "completed"}
+        completed = {item["job_id"] for item in self.items if item["state"] == "completed"}
         for job in self.jobs.values():
             was_stopped = job["id"] in self.soak.operator.embargoes
             if job["stored_state"] == "succeeded":
                 if job["id"] not in completed:
                     yield job
             elif job["stored_state"] == "failed":
-                if job["handler"] not in ("doomed", "overdue") and job["error"] != FAILED_BY_HAND:
+                if job["handler"] not in ("doomed", "overdue", "bad_part") and job["error"] != FAILED_BY_HAND:
                     yield job
-            elif not was_stopped:
+            elif not was_stopped and job["handler"] != "false_alarm":
                 yield job
 
     def no_job_is_stuck(self):
         yield from (job for job in self.jobs.values() if job["stored_state"] not in ENDED)
-        yield from (
-            item for item in self.items if item["lease"] or item["stored_state"] in ("ready", "running")
-        )
+        yield from (item for item in self.items if item["lease"] or item["state"] in ("ready", "running"))
 
     def no_rerun_lacks_a_cause(self):
         setbacks = Counter(
@@ -101,7 +116,7 @@ class Audit:
             if verdict != [self.jobs[job_id][name] for name in VERDICT]:
                 yield verdict, self.jobs[job_id]
         for item in self.items:
-            if item["stored_state"] == "completed":
+            if item["state"] == "completed":
                 runs = [
                     run
                     for run in self.runs_of[item["id"]]
@@ -117,15 +132,8 @@ class Audit:
                     yield earlier, later
 
     def no_concurrency_limit_is_passed(self):
-        steps = []
-        for run in self.runs:
-            if (
-                self.jobs[run.job]["handler"] == "limited"
-                and run.end < math.inf
-                and run.token not in self.frozen
-            ):
-                steps += [(run.start, 1), (run.end, -1)]
-        yield from (n for n in accumulate(step for _, step in sorted(steps)) if n > handlers.CONCURRENCY)
+        if (most := most_at_once(self.runs_of_handler("limited"))) > handlers.CONCURRENCY:
+            yield f"{most} at once"
 
     def no_child_or_document_is_lost_or_doubled(self):
         sizes = Counter(item["job_id"] for item in self.items)
@@ -136,7 +144,7 @@ class Audit:
 
     def no_schedule_has_a_gap_or_a_double_tick(self):
         for job in Job.objects.filter(schedule__isnull=False):
-            completed = job.work_items.filter(stored_state="completed").order_by("execution")
+            completed = job.work_items.filter(WorkItem.state_q(["completed"])).order_by("execution")
             windows = [(None, job.created), *completed.values_list("query_from", "query_to")]
             yield from (pair for pair in pairwise(windows) if not pair[0][1] == pair[1][0] < pair[1][1])
             if len(windows) == 1:
@@ -146,7 +154,7 @@ class Audit:
         real = dict(Job.objects.values_list("stored_state").annotate(Count("id")))
         if (kept := dict(counts.totals())) != real:
             yield kept, real
-        ticks = WorkItem.objects.filter(handler="periodic", stored_state="completed").count()
+        ticks = WorkItem.objects.filter(WorkItem.state_q(["completed"]), handler="periodic").count()
         ever = real["succeeded"] + self.soak.operator.done["requeue"] + ticks
         if counts.lifetime().completed != ever:
             yield counts.lifetime(), ever

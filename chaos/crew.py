@@ -1,20 +1,8 @@
 """The soak's workers: each way of running them at once, restarted as a service manager would."""
 
-import contextlib
-import os
-from typing import NamedTuple
-
-import psutil
-
-from jobs.worker import warden
-from tests.faults.fleet import STARTED, Fleet
+from tests.faults.fleet import STARTED, Fleet, supervisor_pids
 
 SIZES = {"work": 2, "rqworker": 1, "rqworker-pool": 2}
-
-
-class Member(NamedTuple):
-    supervisor: psutil.Process
-    child: psutil.Process
 
 
 class Crew:
@@ -34,22 +22,10 @@ class Crew:
         for way, command in self.commands.items():
             command.wait_for_log(STARTED, SIZES[way], timeout=120)
 
-    def members(self):
-        """The workers that are running. Each has a warden, whose process group its child joins."""
-        found = []
-        for process in self.fleet.site.survivors():
-            with contextlib.suppress(psutil.Error, ProcessLookupError):
-                leader = psutil.Process(os.getpgid(process.pid))
-                if (
-                    process != leader
-                    and process.ppid() == leader.ppid()
-                    and warden.__file__ in leader.cmdline()
-                ):
-                    supervisor = process.parent()
-                    # An orphan's parent is not one of ours.
-                    if supervisor.environ().get("TEST_SITE") == self.fleet.site.mark:
-                        found.append(Member(supervisor, process))
-        return found
+    def supervisors(self):
+        """The main process of each worker that is running."""
+        started = {pid for command in self.commands.values() for pid in supervisor_pids(command)}
+        return [process for process in self.fleet.site.survivors() if process.pid in started]
 
     def dismiss(self):
         """Stop them all, and return each command's exit status."""

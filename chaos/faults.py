@@ -19,6 +19,13 @@ def send(number, *processes):
             process.send_signal(number)
 
 
+def descendants(process):
+    try:
+        return process.children(recursive=True)
+    except psutil.NoSuchProcess:
+        return []
+
+
 @contextmanager
 def lasting(seconds, end):
     """A thread ends the fault, because what the block does may be held up by it."""
@@ -31,11 +38,14 @@ def lasting(seconds, end):
 
 
 def worker_killed(soak):
-    send(signal.SIGKILL, soak.victim.supervisor)
+    send(signal.SIGKILL, soak.victim)
 
 
 def child_killed(soak):
-    send(signal.SIGKILL, soak.victim.child)
+    """One that has run a handler, as the kernel would choose when memory runs out."""
+    ran = {entry.pid for entry in soak.ledger.entries("start")}
+    if children := [child for child in descendants(soak.victim) if child.pid in ran]:
+        send(signal.SIGKILL, soak.luck.choice(children))
 
 
 def whole_command_killed(soak):
@@ -46,27 +56,25 @@ def whole_command_killed(soak):
 
 
 def worker_signalled(soak):
-    send(signal.SIGTERM, soak.victim.supervisor)
+    send(signal.SIGTERM, soak.victim)
 
 
 def worker_signalled_twice(soak):
-    supervisor = soak.victim.supervisor
-    send(signal.SIGTERM, supervisor)
+    send(signal.SIGTERM, soak.victim)
     time.sleep(0.1)
-    send(signal.SIGTERM, supervisor)
+    send(signal.SIGTERM, soak.victim)
 
 
 def worker_frozen_past_its_lease(soak):
-    _freeze(soak, soak.victim.supervisor)
+    _freeze(soak, soak.victim)
 
 
 def machine_frozen_past_its_lease(soak):
-    """The warden and the handler freeze too, as when a container is paused."""
-    supervisor, child = soak.victim
+    """The watchdog and the handlers freeze too, as when a container is paused."""
     began = time.monotonic()
-    with suppress(psutil.NoSuchProcess):
-        _freeze(soak, supervisor, *supervisor.children(recursive=True))
-    soak.freezes.append((child.pid, began, time.monotonic()))
+    processes = [soak.victim, *descendants(soak.victim)]
+    _freeze(soak, *processes)
+    soak.freezes.append(({process.pid for process in processes}, began, time.monotonic()))
 
 
 def _freeze(soak, *processes):
@@ -109,6 +117,15 @@ def postgresql_away_past_a_lease(soak):
     connection.close()
 
 
+def connections_silent_past_a_lease(soak):
+    """As behind a firewall that has forgotten them. One new worker is there to take over the work."""
+    with soak.stage.proxy.silence():
+        standby = soak.crew.fleet.launch(way="work", lease=soak.crew.lease)
+        time.sleep(soak.crew.lease + 1)
+        soak.workload.probe()
+    standby.terminate()
+
+
 def sqlite_locked(soak, seconds=1.5):
     with closing(sqlite3.connect(connection.settings_dict["NAME"], timeout=60)) as writer:
         writer.execute("BEGIN IMMEDIATE")
@@ -120,9 +137,11 @@ def sqlite_locked_past_a_lease(soak):
 
 
 def handler_misbehaves(soak):
-    """In the middle of a batch of quick jobs."""
+    """In the middle of a batch of quick jobs, or among neighbours that share its process."""
     trick = soak.luck.choice(list(handlers.TRICKS))
     soak.workload.add(handlers.honest, [()] * 20 + [(0, trick)] + [()] * 20)
+    handler, trick = soak.luck.choice(handlers.WITH_SLOTS), soak.luck.choice(handlers.TRICKS_WITH_SLOTS)
+    soak.workload.add(handler, [(0.2,)] * 4 + [(0, trick)] + [(0.2,)] * 4)
     soak.workload.add(handlers.overdue, [()])
 
 
@@ -137,5 +156,10 @@ ANYWHERE = [
     redis_restarted,
     redis_hung,
 ]
-ON_POSTGRESQL = [postgresql_restarted, postgresql_crashed, postgresql_away_past_a_lease]
+ON_POSTGRESQL = [
+    postgresql_restarted,
+    postgresql_crashed,
+    postgresql_away_past_a_lease,
+    connections_silent_past_a_lease,
+]
 ON_SQLITE = [sqlite_locked, sqlite_locked_past_a_lease]

@@ -1,8 +1,10 @@
 """The soak's jobs. Each run writes its start and end to the ledger, and returns a token of its own."""
 
+import asyncio
 import contextlib
 import ctypes
 import functools
+import inspect
 import logging
 import os
 import secrets
@@ -11,6 +13,7 @@ import subprocess
 import sys
 import time
 
+import psutil
 from django.contrib.auth.models import Group
 from django.db import transaction
 
@@ -24,29 +27,65 @@ TIMEOUT = 0.5
 PLENTY = 25
 
 
+@contextlib.contextmanager
+def noted_run():
+    """A run that raises or is killed notes no end."""
+    token = secrets.token_hex(4)
+    key = f"{current().id}/{current().work_item_id}/{token}"
+    note("start", key)
+    yield token
+    note("end", key)
+
+
 def recorded(max_attempts=PLENTY, **options):
     def declare(function):
         @functools.wraps(function)
         def run(*args):
-            token = secrets.token_hex(4)
-            key = f"{current().id}/{current().work_item_id}/{token}"
-            note("start", key)
-            function(*args)
-            note("end", key)
+            with noted_run() as token:
+                function(*args)
             return token
 
-        return job(name=function.__name__, max_attempts=max_attempts, backoff=0, **options)(run)
+        @functools.wraps(function)
+        async def run_async(*args):
+            with noted_run() as token:
+                await function(*args)
+            return token
+
+        wrapper = run_async if inspect.iscoroutinefunction(function) else run
+        return job(name=function.__name__, max_attempts=max_attempts, backoff=0, **options)(wrapper)
 
     return declare
 
 
-@recorded()
-def honest(seconds=0.0, trick=None):
-    """A trick is played on the first attempt only, so the job succeeds in the end."""
+def play(trick):
+    """On the first attempt only, so that the job succeeds in the end."""
     if trick and current().attempt == 1:
         TRICKS[trick]()
+
+
+@recorded()
+def honest(seconds=0.0, trick=None):
+    play(trick)
     if seconds:
         time.sleep(seconds)
+
+
+@recorded(slots=30)
+async def in_the_loop(seconds, trick=None):
+    play(trick)
+    await asyncio.sleep(seconds)
+
+
+@recorded(slots=8)
+def in_a_thread(seconds, trick=None):
+    play(trick)
+    time.sleep(seconds)
+
+
+@recorded(isolated=True, slots=2)
+def isolated(seconds, trick=None):
+    play(trick)
+    time.sleep(seconds)
 
 
 @recorded()
@@ -54,7 +93,7 @@ def instant():
     pass
 
 
-@recorded(concurrency=CONCURRENCY)
+@recorded(concurrency=CONCURRENCY, slots=4)
 def limited():
     time.sleep(0.1)
 
@@ -101,7 +140,7 @@ def resist():
 
 
 def kill_the_worker():
-    os.kill(os.getppid(), signal.SIGKILL)
+    psutil.Process().parent().parent().kill()  # The parent is the worker's watchdog.
     time.sleep(600)
 
 
@@ -124,3 +163,11 @@ TRICKS = {
     "leaves a transaction open": leave_a_transaction_open,
     "floods the log": log_a_flood,
 }
+WITH_SLOTS = [in_the_loop, in_a_thread, isolated]
+TRICKS_WITH_SLOTS = [
+    "raises",
+    "kills itself",
+    "calls sys.exit",
+    "holds the GIL past the lease",
+    "floods the log",
+]

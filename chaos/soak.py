@@ -38,12 +38,13 @@ class Soak:
 
     def run(self, jobs, rounds):
         kinds = faults.ANYWHERE + (faults.ON_POSTGRESQL if self.stage.postgres else faults.ON_SQLITE)
-        # Dealt like cards, so that every kind comes up.
+        # Shuffled, so that every kind comes up.
         deck = [fault for _ in range(rounds) for fault in self.plan.sample(kinds, len(kinds))][:rounds]
         schedules = self.workload.add(handlers.periodic.using(schedule="* * * * * *"), [()] * 2)
         self.crew.muster()
         for number, fault in enumerate(deck, 1):
             self.workload.add_assortment()
+            self.workload.add_flows()
             self.operator.interfere()
             self.victim = self._choose_victim()
             # Last, so that the fault strikes while batches are being claimed, run and stored.
@@ -64,7 +65,7 @@ class Soak:
     def _choose_victim(self):
         def find():
             self.crew.replenish()
-            return self.crew.members()
+            return self.crew.supervisors()
 
         return self.luck.choice(wait_until(find, timeout=120))
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import django
 from django.core.management import call_command
 
+from tests.support.proxy import Proxy
 from tests.support.servers import Postgres, Redis
 from tests.support.site import Site
 
@@ -20,10 +21,12 @@ class Stage:
     redis: Redis
     # None on SQLite.
     postgres: Postgres | None
+    # Between the workers and PostgreSQL, if they are to be distant from it.
+    proxy: Proxy | None
 
 
 @contextmanager
-def set_up(sqlite, **settings):
+def set_up(sqlite, delay=None, **settings):
     """Models can be imported only inside this."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers are stopped.
     with ExitStack() as stack:
@@ -36,10 +39,14 @@ def set_up(sqlite, **settings):
             "DATABASE_URL": postgres.url if postgres else "",
             "REDIS_URL": redis.url,
             "JOBS_DATA_DIR": str(folder / "var"),
-            "JOBS_MODULES": "chaos.handlers",
+            "JOBS_MODULES": "chaos.handlers,chaos.flows",
             **{name: str(value) for name, value in settings.items()},
         }
         os.environ.update(env, DJANGO_SETTINGS_MODULE="jobs.site.settings")
         django.setup()
         call_command("migrate", verbosity=0)
-        yield Stage(stack.enter_context(Site(folder, **env)), redis, postgres)
+        proxy = None
+        if postgres and delay is not None:
+            proxy = stack.enter_context(Proxy(postgres.url, delay))
+            env["DATABASE_URL"] = proxy.url
+        yield Stage(stack.enter_context(Site(folder, **env)), redis, postgres, proxy)

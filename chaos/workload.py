@@ -2,10 +2,10 @@
 
 import math
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import suppress
 
-from chaos import handlers
+from chaos import flows, handlers
 from jobs.engine import pauses
 from jobs.engine.operate import Actor, act
 from jobs.errors import Refused
@@ -29,6 +29,8 @@ class Workload:
     def __init__(self, plan):
         self.plan = plan
         self.accepted = set()
+        # For each concurrency key, its jobs in the order enqueued.
+        self.lines = defaultdict(list)
 
     def add(self, handler, arguments):
         jobs = handler.enqueue_many(arguments)
@@ -45,6 +47,25 @@ class Workload:
         self.add(handlers.family, [(CHILDREN,)] * 2)
         self.add(handlers.doomed, [()])
         self.add(handlers.honest, [(0.002,)] * 100)
+        for handler, count in (
+            (handlers.in_the_loop, 60),
+            (handlers.in_a_thread, 20),
+            (handlers.isolated, 3),
+        ):
+            self.add(handler, [(plan.uniform(0, 0.5),) for _ in range(count)])
+
+    def add_flows(self):
+        for key in self.plan.sample(range(6), 3):
+            jobs = self.add(
+                flows.in_order.using(concurrency_key=key), [(self.plan.random(),) for _ in range(4)]
+            )
+            self.lines[key] += [job.id for job in jobs]
+            self.add(flows.two_for_each_key.using(concurrency_key=key), [()] * 5)
+        self.add(flows.rated, [()] * flows.RATE)
+        for key in range(2):
+            self.add(flows.rated_by_key.using(concurrency_key=key), [()] * flows.KEY_RATE)
+        self.add(flows.workflow, [()] * 2)
+        self.add(flows.stepping, [()] * 4)
 
     def add_rush(self, total):
         """Bring the jobs up to this total, with ones that are quick enough for the largest batches."""
@@ -71,6 +92,8 @@ class Operator:
             jobs = Job.objects.filter(Job.state_q(SOURCES[action]), schedule=None)
             if action == "requeue":  # A second execution would double a family's documents.
                 jobs = jobs.filter(handler="honest")
+            elif action != "move_to_wait":  # The others would rightly leave a dependant waiting for good.
+                jobs = jobs.filter(workflow_id=None)
             # The oldest are the ones that workers are about to claim.
             if candidates := list(jobs.order_by("created").values_list("id", flat=True)[:50]):
                 self.apply(action, self.luck.choice(candidates))
