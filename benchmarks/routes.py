@@ -23,14 +23,16 @@ from django.contrib.auth.models import Group, User
 User.objects.get_or_create(username="operator")[0].groups.set([Group.objects.get(name="Jobs operator")])
 """
 START_WORK = """
+from jobs.core.work import Limits, Room
 from jobs.engine.claim import Claimer
-print(*(work.job_id for work in Claimer("bench", ["running"], {"posted": None}).claim(lambda name: 0).work))
+batch = Claimer("bench", ["running"], {"posted": Limits()}).claim(lambda name: Room(6), 6)
+print(*(work.job_id for work in batch.work))
 """
 READS = f"""health schema dashboard queues/summary metrics jobs jobs?size=1000 jobs?track_total_hits=true
     jobs?state=failed&queue=mailers jobs?label={WORDS[100]} jobs?tag=eu&q={COMMON} jobs?from=9000
     work-items work-items?size=1000 work-items?state=failed work-items?queue=billing
     queues/collection/jobs/list queues/billing/jobs/list?states=failed queues/default/jobs/list?states=waiting
-    queues/collection/jobs/list?offset=5000"""
+    queues/collection/jobs/list?offset=5000 handlers/summary handlers/summary?window=1w"""
 
 
 class Server:
@@ -46,7 +48,7 @@ class Server:
         self.last_used = 0
 
     def call(self, method, path, body=None, *, name=None):
-        """With a name, the time is kept under it."""
+        """With a name, the time is recorded under it."""
         if time.perf_counter() - self.last_used > 1:
             self.connection.close()  # The server drops a connection that has been idle.
         encoded, start = body and json.dumps(body).encode(), time.perf_counter()
@@ -68,6 +70,10 @@ def read(server):
         server.call("GET", path, name=path)
     for path in ("pipelines/jobs/search", "pipelines/work-items/search"):
         server.call("POST", path, {"query": {"size": 100}}, name=path)
+    for query in ("", "state:failed", COMMON):
+        server.call(
+            "POST", "pipelines/jobs/facets", {"query": query}, name=f"pipelines/jobs/facets ({query})"
+        )
     cursor = server.call("GET", "jobs?from=9000")["next"]
     server.call("GET", f"jobs?cursor={cursor}", name="jobs?cursor=")
     server.call("GET", f"jobs/{server.newest('state:failed')}", name="jobs/:id")
@@ -79,6 +85,11 @@ def act_on_one(server):
             server.call("POST", f"jobs/{job_id}/{action}", name=f"jobs/:id/{action}")
 
     job_id = server.call("POST", "jobs", {"handler": "posted", "delay": 3600}, name="jobs")["job"]["job_id"]
+    server.call("POST", f"jobs/{job_id}/reschedule", {"priority": 5}, name="jobs/:id/reschedule")
+    after = server.call("POST", "jobs", {"handler": "posted", "after": [job_id]}, name="jobs (after)")["job"]
+    server.call("GET", f"jobs/{after['job_id']}", name="jobs/:id (waiting)")
+    debounced = {"handler": "posted", "unique_key": 1, "debounce": 3600}
+    server.call("POST", "jobs", debounced, name="jobs (debounce)")
     act(job_id, "promote", "discard", "retry", "discard")
     server.call("POST", "queues/posted/dlq/retry", {"id": job_id}, name="queues/:q/dlq/retry")
     server.call("DELETE", f"jobs/{job_id}", name="jobs/:id")

@@ -6,22 +6,22 @@ import msgspec
 from msgspec import Meta, Struct
 from rest_framework.exceptions import PermissionDenied
 
-from jobs import masking
-from jobs.api import reading
+from jobs.api import copies, reading
 from jobs.core import values
 from jobs.core.specs import JobSpec
-from jobs.core.states import JOB_TYPES, SCHEDULED
+from jobs.core.states import JOB_TYPES
 from jobs.declaring.handler import Handler
 from jobs.declaring.options import CHECKS
 from jobs.declaring.registry import registry
 from jobs.errors import InvalidInput
-from jobs.records import JobDetail, parsing
+from jobs.records import parsing
 from jobs.records.shapes import WHEN, described
 
 MAX_JOBS = 10_000
 Name = Annotated[str, described(maxLength=values.MAX_TEXT)]
 Time = Annotated[str, described(format="date-time")]
 Id = Annotated[str, described(format="uuid")]
+Priority = Annotated[int | str, Meta(description="high, normal, low, or from -100 to 100.")]
 Seconds = Annotated[float, Meta(description="In seconds.")]
 
 
@@ -37,7 +37,7 @@ class NewJob(Struct, forbid_unknown_fields=True, gc=False):
     run_at: Time | None = None
     preferred_start_time: Annotated[Time, Meta(description="Another name for run_at.")] | None = None
     ready: Annotated[bool, Meta(description="False holds the job until it is promoted.")] | None = None
-    priority: Annotated[int | str, Meta(description="high, normal, low, or from -100 to 100.")] | None = None
+    priority: Priority | None = None
     priority_value: int | None = None
     max_attempts: Annotated[int, Meta(ge=1, le=values.MAX_ATTEMPTS)] | None = None
     queue: Name | None = None
@@ -69,14 +69,6 @@ class NewJob(Struct, forbid_unknown_fields=True, gc=False):
     max_documents: int | None = None
 
 
-class _After(Struct):
-    job_id: str
-
-
-# What a stored job's record has beyond these.
-NOT_COPIED = {*JobDetail.__struct_fields__, "duplicate"} - set(NewJob.__struct_fields__)
-
-
 def specs(records: list[msgspec.Raw]) -> list[JobSpec]:
     if len(records) > MAX_JOBS:
         raise InvalidInput(f"The list has {len(records):,} jobs; the limit is {MAX_JOBS:,}.")
@@ -91,8 +83,8 @@ def specs(records: list[msgspec.Raw]) -> list[JobSpec]:
 
 
 def spec(record: Any) -> JobSpec:
-    if isinstance(record, dict) and "job_id" in record and "created" in record:
-        record = _copy_of(record)
+    if copies.is_stored_record(record):
+        record = copies.as_new_job(record, NewJob.__struct_fields__)
     with reading.clear_errors():
         job = msgspec.convert(record, NewJob)
     parsing.require_matching_type(record)
@@ -106,30 +98,6 @@ def spec(record: Any) -> JobSpec:
             options[name if name in CHECKS else "run_at"] = parsing.moment(name, record[name])
     options["priority"] = parsing.priority(record)
     return _handler(job).using(**options).spec_from_json(job.args or [], job.kwargs or {})
-
-
-def _copy_of(stored: dict[str, Any]) -> dict[str, Any]:
-    # Its handler is the path of any function at all, and only RQ has its arguments.
-    if stored.get("rq_job_id") is not None:
-        raise InvalidInput("This is the record of an RQ job, which cannot be copied. Retry or requeue it.")
-    if masking.MASK.encode() in msgspec.json.encode(stored.get("query")):
-        raise InvalidInput(
-            "A secret in this record's query is masked. Read it with the permission view_payload."
-        )
-    record = {key: value for key, value in stored.items() if key not in NOT_COPIED}
-    if stored.get("when") and "after" not in stored:
-        if "dependencies" not in stored:
-            raise InvalidInput(
-                "This job has dependencies. Give `after`, or post its record from GET jobs/:id."
-            )
-        with reading.clear_errors():
-            record["after"] = [each.job_id for each in msgspec.convert(stored["dependencies"], list[_After])]
-    if stored.get("job_name") == stored["job_id"]:
-        record["job_name"] = None
-    # With the original's time it would pass every waiting job, or skip its first tick.
-    if stored.get("state") != SCHEDULED or stored.get("schedule"):
-        record["preferred_start_time"] = None
-    return record
 
 
 def _handler(job: NewJob) -> Handler[..., Any]:

@@ -1,12 +1,13 @@
 """Every documented route. The URL patterns and the OpenAPI schema are both made from this table."""
 
 from jobs.api.endpoint import Endpoint
-from jobs.api.views import actions, handlers, jobs, queues, search, status
+from jobs.api.views import actions, facets, handlers, jobs, queues, reschedule, search, status
 from jobs.engine.actions import ACTIONS
 
 ROUTES: dict[str, dict[str, type[Endpoint]]] = {
     "Search": {
         "pipelines/jobs/search": search.JobSearch,
+        "pipelines/jobs/facets": facets.Facets,
         "pipelines/work-items/search": search.WorkItemSearch,
         "work-items": search.WorkItemList,
     },
@@ -14,6 +15,7 @@ ROUTES: dict[str, dict[str, type[Endpoint]]] = {
         "jobs": jobs.Jobs,
         "jobs/bulk": actions.BulkAction,
         "jobs/{job_id}": jobs.Job,
+        "jobs/{job_id}/reschedule": reschedule.Reschedule,
         **{
             f"jobs/{{job_id}}/{name.replace('_', '-')}": actions.action_view(action)
             for name, action in ACTIONS.items()

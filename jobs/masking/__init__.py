@@ -1,7 +1,6 @@
 """Hides secrets: a job's secret arguments wherever they are quoted, and any that their form gives away."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from jobs.masking import forms, known
 from jobs.masking.kinds import error_kind
@@ -25,7 +24,3 @@ def hide_secrets(error: str, calls: Iterable[Call]) -> str:
     """What a viewer may read of an error, or of any other text that these calls' handler wrote."""
     secrets = {secret for call in calls for secret in secrets_of(call)}
     return cover(error, [*forms.find(error), *known.find(error, secrets)])
-
-
-def arguments(handler: str, args: Any) -> Any:
-    return positional(args, None) if isinstance(args, list) else document(args)

@@ -7,7 +7,6 @@ from django.db.models.functions import Coalesce
 from jobs.core.states import ONE_TIME, PERIODIC
 from jobs.models import WorkItem
 from jobs.models.work_item import UNDER_LEASE
-from jobs.records.reader import RecordReader as Layout  # noqa: F401
 from jobs_lucene.sql import uuid_text
 
 
@@ -55,5 +54,3 @@ PAYLOAD: dict[str, Combinable] = {
     "kwargs": json_text("kwargs", "{}"),
     "result": json_text("result"),
 }
-# For those who may not see payloads.
-MASKED: dict[str, Combinable] = {"error": Coalesce("masked_error", "error")}

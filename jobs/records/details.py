@@ -6,13 +6,22 @@ from uuid import UUID
 from msgspec import UNSET, Raw
 
 from jobs.core import values
+from jobs.core.states import ENDED
 from jobs.db.text import ByteLength
 from jobs.errors import NotFound
 from jobs.models import Attempt, Dependency, History, Job, Step
 from jobs.records import columns
 from jobs.records.lists import by_size
 from jobs.records.reader import MaskedReader, RecordReader
-from jobs.records.shapes import AttemptRecord, DependencyRecord, HistoryRecord, JobDetail, StepRecord
+from jobs.records.shapes import (
+    AttemptRecord,
+    DependencyRecord,
+    HistoryRecord,
+    JobDetail,
+    StepRecord,
+    WaitRecord,
+)
+from jobs.stats import waiting
 from jobs.stats.attempts import attempts_of
 
 MOST_ENTRIES, MOST_STEPS = 100, 1_000
@@ -33,9 +42,12 @@ def detail(job_id: UUID | str, payloads: bool) -> JobDetail:
     job.attempt_history = [_attempt(run, payloads) for run in attempts_of(job_id, MOST_ENTRIES)]
     history = History.objects.filter(job_id=job_id).order_by("-at", "-id")[:MOST_ENTRIES]
     job.history = [HistoryRecord(*entry) for entry in history.values_list(*HistoryRecord.__struct_fields__)]
-    after = Dependency.objects.filter(job_id=job_id).order_by("position").values_list("depends_on", "outcome")
-    job.dependencies = [DependencyRecord(*entry) for entry in after] if job.when else []
-    job.waiting = []
+    after = Dependency.objects.filter(job_id=job_id).exclude(position=Dependency.FOLLOWS).order_by("position")
+    job.dependencies = (
+        [DependencyRecord(*entry) for entry in after.values_list("depends_on", "outcome")] if job.when else []
+    )
+    reasons = [] if job.state in ENDED else waiting.why(job_id)
+    job.waiting = [WaitRecord(reason.kind, reason.text, list(reason.job_ids)) for reason in reasons]
     return job
 
 

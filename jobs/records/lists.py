@@ -11,7 +11,8 @@ from django.db.models import IntegerField, QuerySet
 from django.db.models.expressions import RawSQL
 
 from jobs.db import sql
-from jobs.db.statements import PARAMETER, given_ids
+from jobs.db.lookups import HasListedId
+from jobs.db.statements import PARAMETER
 from jobs.db.text import ByteLength
 from jobs.models import Job, WorkItem
 from jobs.records import columns
@@ -38,7 +39,7 @@ class RecordList(Generic[R]):
             True: RecordReader(record, sources),
             False: MaskedReader(record, sources),
         }
-        self.size = sum(map(ByteLength, large_columns[1:]), ByteLength(large_columns[0]))  # type: ignore[arg-type]
+        self.size = sum(map(ByteLength, large_columns[1:]), ByteLength(large_columns[0]))
 
     def __call__(self, ids: Sequence[UUID], payloads: bool = False) -> list[R]:
         """All at once, in the order given, without any that has vanished."""
@@ -55,14 +56,14 @@ class RecordList(Generic[R]):
         if len(small) == len(ids) or all(id.int in small for id in ids):
             yield [small[id.int] for id in ids]
             return
-        sizes = dict(self.model.objects.filter(id__in=sql.among(ids)).values_list("id", self.size))
+        sizes = dict(self.model.objects.filter(HasListedId(listed)).values_list("id", self.size))
         for batch in by_size((id, sizes[id]) for id in ids if id in sizes):
             yield self(batch, payloads)
 
 
 @cache
 def _if_small(records: RecordList[Any], payloads: bool) -> str:
-    rows: QuerySet[Any] = records.model.objects.live().filter(id__in=given_ids()).alias(size=records.size)
+    rows: QuerySet[Any] = records.model.objects.live().filter(HasListedId()).alias(size=records.size)
     return records.readers[payloads].statement(
         rows.filter(size__lte=RawSQL("%s", [PARAMETER], IntegerField()))
     )

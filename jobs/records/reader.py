@@ -15,7 +15,8 @@ from msgspec import Raw, Struct
 
 from jobs import masking
 from jobs.db import sql
-from jobs.db.statements import compiled, given_ids
+from jobs.db.lookups import HasListedId
+from jobs.db.statements import compiled
 from jobs.db.text import UtcText
 from jobs.models import Job, WorkItem
 
@@ -79,7 +80,7 @@ class MaskedReader(RecordReader[R]):
 
 @cache
 def _by_ids(reader: RecordReader[Any], model: type[Job | WorkItem]) -> str:
-    return reader.statement(model.objects.live().filter(id__in=given_ids()))
+    return reader.statement(model.objects.live().filter(HasListedId()))
 
 
 def _row_type(types: set[Any]) -> Any:

@@ -19,6 +19,8 @@ OPERATING = ("promote", "retry", "move-to-wait", "requeue", "fail", "discard", "
 # Written out, so that a route cannot change its permission, or arrive without one, unnoticed.
 NEEDS = [
     ("POST", "pipelines/jobs/search", {}, "view_job"),
+    ("POST", "pipelines/jobs/facets", {}, "view_job"),
+    ("POST", "jobs/{job_id}/reschedule", {"priority": 1}, "operate_job"),
     ("POST", "pipelines/work-items/search", {}, "view_job"),
     *(
         ("GET", path, b"", "view_job")
@@ -168,7 +170,7 @@ class ReadsFromReplica:
 def test_keys_and_their_permissions_are_read_from_the_primary(api_with, sample, settings):
     caller, job = api_with("view_job", "view_payload"), job_in("failed", sample)
     settings.DATABASE_ROUTERS = [f"{__name__}.ReadsFromReplica"]
-    for path in ("jobs", "work-items", f"jobs/{job.id}", "dashboard", "queues/summary"):
+    for path in ("jobs", "work-items", f"jobs/{job.id}", "dashboard", "queues/summary", "metrics"):
         assert caller.send("GET", path).status_code == 200, path
     caller.error(403, "DELETE", f"jobs/{job.id}")
 

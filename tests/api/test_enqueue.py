@@ -31,6 +31,9 @@ def test_every_option_of_using_can_be_posted(api, sample):
         "start_time_offset": 7,
         "max_documents": 100,
         "max_attempts": 9,
+        "timeout": 1.5,
+        "backoff": [1, 60],
+        "concurrency_key": "acme",
     }
     job = enqueue(api, args=[1], kwargs={"self": 2}, **described)
     assert job.items() >= described.items() and (job["state"], job["priority_value"]) == ("ready", -10)

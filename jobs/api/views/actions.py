@@ -77,4 +77,4 @@ class BulkAction(Endpoint):
 def act_on_all(
     action: Action, query: searching.Query, request: Request, dry_run: bool = False
 ) -> operate.Report:
-    return deque(operate.act_on_matches(action, query.queryset(), actor(request), dry_run), maxlen=1)[0]
+    return deque(operate.act_on_matches(action, query.matching_ids(), actor(request), dry_run), maxlen=1)[0]

@@ -59,9 +59,9 @@ class Jobs(JobList):
     )
     def post(self, request: Request, body: dict[str, Any] | list[Raw]) -> Ok | Stream:
         if isinstance(body, list):
-            batches = _enqueued(request, _enqueue(new_jobs.specs(body)) if body else [])
+            batches = _enqueued(request, enqueue(new_jobs.specs(body)) if body else [])
             return with_list(lambda found: ManyEnqueued(found, ok=True), batches)
-        for job in next(_enqueued(request, _enqueue([new_jobs.spec(body)])), []):
+        for job in next(_enqueued(request, enqueue([new_jobs.spec(body)])), []):
             return OneEnqueued(job, job.duplicate is True, ok=True)
         raise NotFound("The job was enqueued, and has already ended and been pruned.")
 
@@ -78,17 +78,6 @@ class Job(Endpoint):
     @operation("removeFromQueue", "Cancel a job", ACTIONS["cancel"].permission, errors=(404, 409))
     def delete(self, request: Request, job_id: str) -> None:
         operate.act("cancel", job_id, actor(request))
-
-
-def _enqueue(specs: Any) -> Any:
-    from django.utils import timezone
-
-    began = timezone.now()
-    jobs = enqueue(specs)
-    for job in jobs:
-        if not hasattr(job, "is_duplicate"):
-            job.is_duplicate = job.created < began
-    return jobs
 
 
 def _enqueued(request: Request, jobs: list[models.Job]) -> Iterator[list[EnqueuedJob]]:
