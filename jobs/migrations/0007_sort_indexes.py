@@ -1,4 +1,4 @@
-"""PostgreSQL's indexes for sorting by any field, and for finding keys and words of two letters.
+"""PostgreSQL's indexes for sorting by any field, and for finding keys, errors and pairs of letters.
 
 Each leaves out the jobs that lack the value, so a plain job that quickly succeeds is in none of them.
 The expressions are those of `jobs_lucene.sql`.
@@ -32,6 +32,12 @@ NEW = {
     "jobs_job_max_documents": "jobs_job (max_documents, id) WHERE max_documents IS NOT NULL",
     "jobs_job_delayed": "jobs_job (preferred_start_time, id) WHERE preferred_start_time <> created",
     "jobs_job_slow": f"jobs_job ({DURATION}, id) WHERE {DURATION} >= 100",
+    # For searches of work items' errors. The only single items that can have one are RQ's.
+    "jobs_job_item_errors": "jobs_job (id) WHERE error IS NOT NULL AND single_item",
+    "jobs_item_error_trigrams": (
+        "jobs_workitem USING gin (COALESCE(masked_error, error) {schema}.gin_trgm_ops) "
+        "WITH (gin_pending_list_limit = 1024) WHERE error IS NOT NULL"
+    ),
     "jobs_text_tags": by_entry(0x0C, 0x0E),
     "jobs_text_query": by_entry(0x0E, 0x0F),
     "jobs_text_job_name": by_entry(0x03),
@@ -52,8 +58,13 @@ WIDENED = {
 def replace(editor: BaseDatabaseSchemaEditor, indexes: dict[str, str]) -> None:
     if editor.connection.vendor == "postgresql":
         editor.execute(f"DROP INDEX IF EXISTS {', '.join(NEW | WIDENED)}")
+        with editor.connection.cursor() as cursor:
+            cursor.execute(
+                "SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'pg_trgm'"
+            )
+            [schema] = cursor.fetchone()
         for name, definition in indexes.items():
-            editor.execute(f"CREATE INDEX {name} ON {definition}", None)
+            editor.execute(f"CREATE INDEX {name} ON {definition.format(schema=schema)}", None)
 
 
 def create(apps: Apps, editor: BaseDatabaseSchemaEditor) -> None:

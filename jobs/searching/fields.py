@@ -3,17 +3,17 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from django.db.models import Case, Q, TextField, Value, When
+from django.db.models import Case, Q, Value, When
 from django.db.models.functions import Coalesce
 
 from jobs.core import states
 from jobs.core.states import ONE_TIME, PERIODIC
 from jobs.models import Job, JobText, WorkItem, text
 from jobs.models.job import live_fields
-from jobs.models.work_item import UNDER_LEASE
+from jobs.models.work_item import UNDER_LEASE, live_state
 from jobs.searching import groups
 from jobs.searching.kinds import AnyWorkItem, JobName, Live, Words
-from jobs_lucene.columns import Choice, Exact, Id, Name, Text
+from jobs_lucene.columns import Choice, Exact, Id, Name, Text, Unfolded
 from jobs_lucene.entries import END
 from jobs_lucene.fields import Field, Fields
 from jobs_lucene.filters import Filters
@@ -65,7 +65,7 @@ def _table(model: type[Job | WorkItem], job: str, own: Mapping[str, Field], inde
         "state": own["state"],
         "queue": Name("queue", groups.queues, "the queue"),
         "handler": Name("handler", groups.handlers, "the function that runs"),
-        "error": Text(f"{job}error_text", "anywhere in the latest error", anywhere=True),
+        "error": own["error"],
         "label": entry(text.LABEL, "the whole label", IndexedEntry),
         "tags": Tags(
             text.TAGS_START,
@@ -87,7 +87,6 @@ def _table(model: type[Job | WorkItem], job: str, own: Mapping[str, Field], inde
             sort=text_order(between(entries, text.QUERY_START, text.NAMES_START)),
         ),
         **own,
-        "finished": Date(f"{job}finished", "when the job ended", nullable=True),
         "duration": Duration(
             milliseconds(f"{job}stored_started", f"{job}finished"),
             "from the job's start to its end, such as >5s",
@@ -113,7 +112,6 @@ def _table(model: type[Job | WorkItem], job: str, own: Mapping[str, Field], inde
 
 def _timing(job: str, start: str, query_from: Operand, query_to: Operand) -> dict[str, Field]:
     return {
-        "attempts": Live(Number, "attempts", job, "attempts made at the job"),
         "started": Live(Date, "started", job, "when the job started"),
         "preferred_start_time": Date(start, "when it was due"),
         "query_from": Date(query_from, "the start of the query's window", nullable=True),
@@ -126,6 +124,9 @@ JOBS = _table(
     "",
     {
         "state": _state(Job, states.SUCCEEDED, live_fields()["state"]),
+        "error": Text("error_text", "anywhere in the latest error", anywhere=True),
+        "attempts": Live(Number, "attempts", "", "attempts made at the job"),
+        "finished": Date("finished", "when the job ended", nullable=True),
         **_timing("", "preferred_start_time", "query_from", "query_to"),
         "work_item_id": AnyWorkItem(),
     },
@@ -135,15 +136,10 @@ WORK_ITEMS = _table(
     WorkItem,
     "job__",
     {
-        "state": _state(
-            WorkItem,
-            states.COMPLETED,
-            Case(
-                When(WorkItem.state_q([states.READY]), then=Value(states.READY)),
-                default="stored_state",
-                output_field=TextField(),
-            ),
-        ),
+        "state": _state(WorkItem, states.COMPLETED, live_state()),
+        "error": Unfolded(Coalesce("masked_error", "error"), Q(error__isnull=False), "anywhere in its error"),
+        "attempts": Number("attempts", "attempts made at it"),
+        "finished": Date("finished", "when it ended", nullable=True),
         **_timing(
             "job__",
             "due",

@@ -11,7 +11,16 @@ from jobs_lucene.conditions import EVERYTHING, NOTHING, Condition, OneOf, Where,
 from jobs_lucene.errors import BadValue, shown
 from jobs_lucene.fields import Context, Field
 from jobs_lucene.patterns import ANY, ONE, Pattern
-from jobs_lucene.sql import Operand, TextTest, indexed_equals, like, regex, text_order, uuid_text
+from jobs_lucene.sql import (
+    Operand,
+    TextTest,
+    indexed_equals,
+    like,
+    like_in_any_case,
+    regex,
+    text_order,
+    uuid_text,
+)
 from jobs_lucene.text import fold
 from jobs_lucene.values import Value, as_value
 
@@ -44,6 +53,25 @@ class Text(Field):
         return Q((f"{self.column}__isnull", False))
 
 
+class Unfolded(Field):
+    """Matches anywhere inside a text that has no folded copy, in any letter case."""
+
+    def __init__(self, text: Operand, is_set: Q, help: str = "") -> None:
+        super().__init__(help, sort=text_order(text))
+        self.text, self._is_set = text, is_set
+
+    def is_set(self) -> Condition:
+        return Where(self._is_set)
+
+    def match(self, value: Value, context: Context) -> Condition:
+        return any_of(self.fits(pattern, value) for pattern in value.patterns(pasted=True, folded=False))
+
+    def fits(self, pattern: Pattern, value: Value) -> Condition:
+        inside = pattern.anywhere()
+        test = like_in_any_case(inside.like, "^" + inside.regex(backtracks=True, character="."))
+        return Where(self._is_set & Q(test.on(self.text)))
+
+
 class Exact(Text):
     """A column that is compared as it is, letter case and all."""
 
@@ -53,7 +81,7 @@ class Exact(Text):
     def fits(self, pattern: Pattern, value: Value) -> Condition:
         if value.quoted or pattern.is_literal:
             return Where(self._not_null() & Q(indexed_equals(self.column, pattern.text)))
-        test = regex(*(rf"^{pattern.regex(backtracks=way)}\Z" for way in (True, False)))
+        test = regex(*(rf"(?s)^{pattern.regex(backtracks=way, character='.')}\Z" for way in (True, False)))
         return Where(self._not_null() & Q(test.on(self.column)))
 
 

@@ -32,17 +32,17 @@ class Pattern:
     def anywhere(self) -> Self:
         return type(self)(ANY + self.text.strip(ANY) + ANY)
 
-    def regex(self, *, backtracks: bool) -> str:
+    def regex(self, *, backtracks: bool, character: str = CHARACTER) -> str:
         """A regular expression to anchor at both ends.
 
         An engine that backtracks, as Python's does, needs atomic groups, or many `*` take for ever.
         """
-        first, *rest = _REGEX_SYNTAX.sub(r"\\\g<0>", self.text).replace(ONE, CHARACTER).split(ANY)
+        first, *rest = _REGEX_SYNTAX.sub(r"\\\g<0>", self.text).replace(ONE, character).split(ANY)
         if not rest:
             return first
         *middle, last = rest
         inner = "(?>{}*?{})" if backtracks else "{}*{}"
-        return first + "".join(inner.format(CHARACTER, part) for part in middle) + f"{CHARACTER}*{last}"
+        return first + "".join(inner.format(character, part) for part in middle) + f"{character}*{last}"
 
     def matches(self, text: str) -> bool:
         if self.is_literal:

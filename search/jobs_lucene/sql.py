@@ -139,6 +139,22 @@ def like(pattern: str, python_regex: str, postgresql_regex: str | None = None) -
     return TextTest(postgresql, sqlite, (pattern,))
 
 
+def like_in_any_case(pattern: str, python_regex: str) -> TextTest:
+    """Beyond ASCII, ILIKE depends on the database's locale, so the other cases of such letters are listed."""
+    letters = sorted({letter for letter in pattern if not letter.isascii()})
+    cases = {
+        case: case.upper().lower() for letter in letters for case in (letter, letter.lower(), letter.upper())
+    }
+    cases = {case: lower for case, lower in cases.items() if len(case) == len(lower) == 1}
+    values = (
+        pattern.translate(str.maketrans(cases)),
+        f"(?is){python_regex}",
+        "".join(cases),
+        "".join(cases.values()),
+    )
+    return TextTest(f"{'TRANSLATE({0}, {3}, {4})' if cases else '{0}'} ILIKE {{1}}", "{0} REGEXP {2}", values)
+
+
 def regex(python: str, postgresql: str) -> TextTest:
     return TextTest("{0} ~ {2}", "{0} REGEXP {1}", (python, postgresql))
 

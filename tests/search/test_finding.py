@@ -85,6 +85,7 @@ def test_the_jobs_that_ran_last_come_first_whenever_they_changed(sort, column):
         (parse_jobs, "error_kind:x", "jobs_job_error_kind"),
         (parse_jobs, "rq_job_id:x", "jobs_job_in_rq"),
         (parse_work_items, "provider_task_id:task-7", "jobs_item_provider_trigrams"),
+        (parse_work_items, "error:timeout", "jobs_item_error_trigrams"),
         (parse_work_items, "state:failed", "jobs_item_unusual"),
     ],
 )

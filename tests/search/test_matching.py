@@ -9,7 +9,7 @@ from django.http import QueryDict
 from django.utils import timezone
 
 from jobs.api.filters import JobFilters
-from jobs.models import Job, Tally
+from jobs.models import Job, Lease, Tally
 from jobs.models.text import search_text
 from jobs.searching import parse_jobs, parse_work_items, text_finder
 from jobs_lucene.conditions import conjuncts
@@ -78,18 +78,21 @@ def test_states_are_those_of_this_moment():
         {"job_name": "due", "stored_state": "scheduled", "preferred_start_time": now - minute},
         {"job_name": "later", "stored_state": "scheduled", "preferred_start_time": now + minute},
     )
-    lease = {"stored_state": "running", "lease": uuid4(), "claimed": now}
-    item = store_item(running, lease_until=now + minute, **lease)
-    store_item(lapsed, lease_until=now - minute, **lease)
+    live, expired = (
+        Lease.objects.create(id=uuid4(), worker="w", claimed=now, expires=now + left).id
+        for left in (minute, -minute)
+    )
+    item = store_item(running, stored_state="running", lease=live, claimed=now)
+    store_item(lapsed, stored_state="running", lease=expired, claimed=now)
     for text in (
         "state:active",
-        "attempts:1",
         "started:*",
         "started:>-1h",
         "state:running AND handler:collect",
     ):
         assert found(text) == ["running"]
         assert parse_work_items(text).page().ids == [item]
+    assert found("attempts:1") == ["running"]
     assert found("state:ready") == ["due", "lapsed"]
     assert found("state:delayed") == ["later"]
     assert found("NOT state:running") == found("state:pending") == ["due", "lapsed", "later"]
@@ -117,7 +120,7 @@ def test_a_plain_job_has_no_text_and_a_long_key_is_not_repeated():
 
 def test_a_work_item_that_only_its_job_records_is_found():
     [job] = store({"single_item": True, "execution": 1, "schedule_time": NOW, "label": "tiger"})
-    for text in ("", "tiger", "tiger OR error:x", f"work_item_id:*{job.hex[-8:]}"):
+    for text in ("", "tiger", "tiger OR error:x", "state:completed", f"work_item_id:*{job.hex[-8:]}"):
         for sort in ("updated", "created"):
             assert parse_work_items(text).page(sort, total=True)[:2] == ([job], 1)
     assert parse_jobs(f"work_item_id:{job}").page().ids == [job]
@@ -211,7 +214,7 @@ def test_a_cursor_carries_no_secret_of_a_query_document():
 def test_an_error_is_searched_only_as_a_viewer_may_read_it():
     [job] = store({"job_name": "x", "error": "rejected ***"})
     Job.objects.update(error="rejected hunter2", masked_error="rejected ***")
-    store_item(job, error="rejected hunter2")
+    store_item(job, error="rejected hunter2", masked_error="rejected ***")
     assert found("error:rejected") == ["x"]
     assert found("error:hunter2") == parse_work_items("error:hunter2").page().ids == []
 
