@@ -5,7 +5,7 @@ from typing import Any
 
 from django.db import migrations, models
 
-NO_DURATIONS = "[0,{}]"
+NO_DURATIONS = "[0,0,[]]"
 LIFETIME = 0
 EVER = {"ever succeeded": "succeeded", "ever failed": "failed"}
 NEVER_DUMPED = [("dumped", models.Manager[Any]())]

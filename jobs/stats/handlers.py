@@ -97,7 +97,7 @@ def _summary(name: str, periods: dict[int, Figures], starts: list[datetime], min
 
 
 def _percentiles(durations: Histogram) -> Percentiles:
-    if not durations.buckets:
+    if not durations.counts:
         return Percentiles()
     return Percentiles(*(round(seconds * 1000, 3) for seconds in durations.percentiles(50, 95, 99)))
 

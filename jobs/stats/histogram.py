@@ -1,6 +1,7 @@
 """Durations counted in fixed buckets, so that any number of them can be added up in constant space."""
 
 import math
+import operator
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
@@ -17,37 +18,47 @@ _MIDDLES = [(low + high) / 2 for low, high in zip([0, *BOUNDS], [*BOUNDS, BOUNDS
 
 class Histogram(msgspec.Struct, array_like=True, gc=False):
     seconds: float = 0
-    # By position in BOUNDS, with one more for longer durations.
-    buckets: dict[int, int] = {}
+    # The position in BOUNDS of the first bucket that is not empty. One past its end holds longer durations.
+    first: int = 0
+    # From that bucket to the last that is not empty.
+    counts: list[int] = []
 
     @classmethod
     def of(cls, durations: Sequence[float]) -> "Histogram":
-        return cls(sum(durations), Counter(map(bisect_left, repeat(BOUNDS), durations)))
+        if not durations:
+            return cls()
+        found = Counter(map(bisect_left, repeat(BOUNDS), durations))
+        positions = range(min(found), max(found) + 1)
+        return cls(sum(durations), positions[0], list(map(found.get, positions, repeat(0))))
 
     @property
     def count(self) -> int:
-        return sum(self.buckets.values())
+        return sum(self.counts)
 
     def add(self, other: "Histogram") -> None:
+        if not other.counts:
+            return
+        if not self.counts:
+            self.first = other.first
+        elif other.first < self.first:
+            self.counts[:0] = repeat(0, self.first - other.first)
+            self.first = other.first
+        start = other.first - self.first
+        end = start + len(other.counts)
+        self.counts += repeat(0, end - len(self.counts))
+        self.counts[start:end] = map(operator.add, self.counts[start:end], other.counts)
         self.seconds += other.seconds
-        buckets = self.buckets
-        for position, count in other.buckets.items():
-            buckets[position] = buckets.get(position, 0) + count
 
     def percentiles(self, *percents: int) -> list[float]:
         """In seconds, by nearest rank. The histogram must not be empty."""
-        positions = sorted(self.buckets)
-        ranks = list(accumulate(self.buckets[position] for position in positions))
+        ranks = list(accumulate(self.counts))
         wanted = (math.ceil(ranks[-1] * percent / 100) for percent in percents)
-        return [_MIDDLES[positions[bisect_left(ranks, rank)]] for rank in wanted]
+        return [_MIDDLES[self.first + bisect_left(ranks, rank)] for rank in wanted]
 
     def counts_up_to(self, bounds: Sequence[float]) -> list[int]:
         """Exact for bounds that are in BOUNDS, and for infinity."""
-        counts = [0] * (len(BOUNDS) + 1)
-        for position, count in self.buckets.items():
-            counts[position] = count
-        running = list(accumulate(counts))
-        return [running[bisect_left(BOUNDS, bound)] for bound in bounds]
+        ends = (bisect_left(BOUNDS, bound) + 1 - self.first for bound in bounds)
+        return [sum(self.counts[: max(0, end)]) for end in ends]
 
 
 decode = msgspec.json.Decoder(Histogram).decode
