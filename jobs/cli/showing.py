@@ -78,7 +78,7 @@ def _progress(record: "JobRecord | WorkItemRecord") -> str | None:
 
 
 def _took(run: "AttemptRecord | StepRecord") -> str | None:
-    return run.finished and f"{(run.finished - run.started).total_seconds():.3f} s"
+    return f"{(run.finished - run.started).total_seconds():.3f} s" if run.finished else None
 
 
 def _work_item(item: "WorkItemRecord") -> None:

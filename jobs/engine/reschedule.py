@@ -114,7 +114,7 @@ def _change(job: Job, changes: Row, actor: Actor, now: datetime, dry_run: bool) 
             raise Refused(f"Job {job.id} was not rescheduled: {reason}.")
     if "run_at" in changes and items.of_jobs([job.id], RUNNING).exists():
         raise Refused(f"Job {job.id} was not rescheduled: it is being taken back from a worker. Try again.")
-    before = {"schedule": job.schedule, "timezone": job.timezone or "UTC", "priority": job.priority}
+    before: Row = {"schedule": job.schedule, "timezone": job.timezone or "UTC", "priority": job.priority}
     before |= {"queue": job.queue, "run_at": None if job.state == NOT_READY else job.preferred_start_time}
     changes = {name: value for name, value in changes.items() if value != before[name]}
     after: Row = before | changes

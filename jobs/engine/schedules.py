@@ -56,5 +56,5 @@ def tick(ticks: Mapping[UUID, datetime], now: datetime) -> None:
     leases = dict(Lease.objects.filter(expires__gt=now).values_list("id", "expires"))
     stopping = WorkItem.stored.filter(lease__isnull=False, lease__in=sql.among(leases), stored_state=FAILED)
     for job_id, lease in stopping.values_list("job_id", "lease"):
-        if job_id in windows:
+        if lease and job_id in windows:
             items.of_jobs([job_id], READY).update(stored_state=SCHEDULED, due=leases[lease])

@@ -3,17 +3,22 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.db import connection
 
-from jobs import searching
+from jobs import current, job, searching
 from jobs.core.states import JOB_STATES
-from jobs.declaring.registry import Recurring
-from jobs.engine import schedules
 from jobs.engine.operate import act
+from jobs.engine.pauses import pause
+from jobs.engine.recurring import Declaration, declare
 from jobs.models import Job
 from jobs.stats import counts
 from jobs.testing import run_jobs
 from jobs.transfer import export_lines, exporting, importing
 from tests.support.sample_jobs import TESTER, job_in
 from tests.transfer.helpers import TABLES, exported, imported, parsed, wipe
+
+
+def leaky(password):
+    current().progress(1, 2, "half")
+    raise ValueError(f"rejected {password}")
 
 
 @pytest.fixture
@@ -26,23 +31,31 @@ def varied(sample):
     sample.broken.add(2)
     sample.collect.using(max_documents=1000, query="").enqueue()
     periodic = sample.collect.using(schedule="0 3 * * *", timezone="Europe/Paris").enqueue()
-    schedules.declare(Recurring("nightly", "0 3 * * *", "UTC", sample.internal))
+    declare([Declaration("nightly", "0 3 * * *", "UTC", sample.internal.fields)])
     for _ in range(2):
         act("promote", periodic.id, TESTER)
         run_jobs(["default", "collection"])
         sample.broken.clear()
     act("retry", job_in("failed", sample, "again").id, TESTER)
     run_jobs(["again"])
+    stepping = job(name="stepping", queue="steps")(lambda: current().step("one", dict, a=[1.0]))
+    first = stepping.using(timeout=5, backoff=[1, 2.5], max_attempts=9, concurrency_key="k").enqueue()
+    run_jobs(["steps"])
+    stepping.using(after=[first, stepping.using(concurrency_key="k").enqueue()], when="ended").enqueue()
+    Job.objects.filter(id=first.id).update(metadata={"trace": "abc"}, spawned_by=periodic.id)
+    job(name="leaky", queue="leaks")(leaky).enqueue("hunter2-secret")
+    run_jobs(["leaks"])
+    pause("steps", TESTER)
     sample.collect.using(query={"q": "cat"}).enqueue()
     run_jobs(["collection"], limit=2)
 
 
 def stored_rows():
-    # `claimed` matters only under a lease, and a history row's id to nobody.
-    dropped = {"WorkItem": "claimed", "History": "id"}
+    # `claimed` matters only under a lease, and serial ids to nobody. A key's line is joined afresh.
+    dropped = {"WorkItem": ["claimed", "turn"], "History": ["id"], "Dependency": ["id"], "Step": ["id"]}
     return {
         table.__name__: sorted(
-            repr(row | {dropped.get(table.__name__): None}) for row in table.objects.values()
+            repr(row | dict.fromkeys(dropped.get(table.__name__, ()))) for row in table._base_manager.values()
         )
         for table in TABLES
     }
@@ -50,7 +63,8 @@ def stored_rows():
 
 def test_export_then_import_gives_every_column_back(varied, monkeypatch):
     before, content, tallies = stored_rows(), exported(), counts.stored()
-    assert all(before.values()) and {record["type"] for record in parsed(content)} == {"job", "work_item"}
+    assert all(before.values())
+    assert {record["type"] for record in parsed(content)} == {"job", "work_item", "pause"}
     wipe()
     ever = counts.lifetime()
     monkeypatch.setattr(importing, "RECORDS_AT_ONCE", 3)
@@ -60,7 +74,7 @@ def test_export_then_import_gives_every_column_back(varied, monkeypatch):
     assert (counts.stored(), counts.lifetime()) == (tallies, ever)
 
     again = imported(content)
-    assert (again.jobs, again.work_items, again.skipped) == (0, 0, len(parsed(content)))
+    assert (again.jobs, again.work_items, again.skipped) == (0, 0, len(parsed(content)) - 1)
     assert stored_rows() == before
 
 

@@ -69,7 +69,7 @@ def _as_rq_history(job: ImportedJob, now: datetime) -> None:
 
 def arguments_in(row: Row, secret_args: str | None) -> Arguments:
     texts = row.get("args"), row.get("kwargs"), secret_args
-    return Arguments(*(text and msgspec.json.decode(text) for text in texts))
+    return Arguments(*(msgspec.json.decode(text or "null") for text in texts))
 
 
 def mask_error(row: Row, calls: Sequence[Arguments]) -> None:

@@ -110,7 +110,8 @@ def _join(item: ImportedWorkItem, job: StoredJob, was_here: bool) -> bool:
     # A job that has not begun needs its id for its first item.
     if (job.state == DELETED and state != DELETED) or (row["id"] == row["job_id"] and not job.execution):
         return False
-    created = row.setdefault("created", row.get("updated") or job.schedule_time or job.created)
+    created: datetime = row.get("created") or row.get("updated") or job.schedule_time or job.created
+    row["created"] = created
     row.setdefault("updated", created)
     if state in UNFINISHED:
         state = row["stored_state"] = (
