@@ -10,7 +10,7 @@ from jobs.core.states import WAITING
 from jobs.models import Dependency, Job
 from jobs.stats import waiting
 
-MOST_SHOWN = 8
+MOST_SHOWN = 5
 UTC_TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:]{8}Z")
 WAITS_FOR = {
     "succeeded": "Runs once these succeed",
@@ -50,7 +50,9 @@ def relations(job: Job) -> list[Relation]:
     # By their outcome, those that it may still be waiting for come before the ones that succeeded.
     before = links.filter(job_id=job.id).order_by("outcome").values_list("depends_on_id", flat=True)
     after = links.filter(depends_on_id=job.id).values_list("job_id", flat=True)
-    spawned = Job.objects.filter(workflow_id=job.workflow_id, created__gte=job.created, spawned_by=job.id)
+    # No index finds these, but they are newer than most of a large workflow.
+    since = job.created if job.execution > 1 else job.started or job.updated
+    spawned = Job.objects.filter(workflow_id=job.workflow_id, created__gte=since, spawned_by=job.id)
     groups = {
         "Spawned by": [job.spawned_by] if job.spawned_by else [],
         WAITS_FOR[job.when or "succeeded"]: list(before[: MOST_SHOWN + 1]),

@@ -28,7 +28,7 @@ def status(state: str) -> str:
 
 def exact_status(state: str) -> str:
     """Tells the kinds of waiting apart."""
-    return "held" if state == NOT_READY else status(state)
+    return "not ready" if state == NOT_READY else status(state)
 
 
 def refusal(reason: str) -> str:

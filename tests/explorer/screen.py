@@ -3,6 +3,7 @@
 import re
 
 from axe_playwright_python.sync_playwright import Axe
+from django.db import connection
 
 
 def listed(client, address, **parameters):
@@ -13,6 +14,19 @@ def listed(client, address, **parameters):
 def section(client, address, id):
     """The HTML of one panel, without a browser."""
     return re.search(rf'<section [^>]*id="{id}".*?</section>', client.get(address).text, re.DOTALL)[0]
+
+
+def statements(client, address):
+    """The SQL that a page runs on our tables."""
+    seen = []
+
+    def record(execute, sql, *arguments):
+        seen.append(sql)
+        return execute(sql, *arguments)
+
+    with connection.execute_wrapper(record):
+        assert client.get(address).status_code == 200
+    return [sql for sql in seen if "jobs_" in sql]
 
 
 def serious_faults(page):

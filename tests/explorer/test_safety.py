@@ -6,14 +6,13 @@ from uuid import uuid4
 
 import pytest
 from django.contrib.auth.models import Permission, User
-from django.db import connection
 from django.test import Client
-from django.test.utils import CaptureQueriesContext
 
 from jobs.stats import queues
 from jobs.stats.attempts import attempts_of
 from jobs.testing import run_jobs
 from tests.explorer import shop
+from tests.explorer.screen import statements
 
 HOSTILE = "<script>alert(1)</script>\"'><img src=x hx-get=/>"
 
@@ -151,11 +150,9 @@ def test_a_secret_argument_in_an_error_reaches_only_an_operator_who_asks(operato
 
 def test_no_list_reads_a_jobs_large_columns(operator):
     shop.failed(query={"q": "x"}), shop.active(), shop.charge.using(schedule="@daily").enqueue()
-    with CaptureQueriesContext(connection) as queries:
-        for path in ("/jobs?queue=", "/jobs/failures", "/jobs/queues", "/jobs/schedules"):
-            text_of(operator, path)
     large = re.compile(r'"jobs_job"\."(query|args|kwargs|result|metadata)"')
-    assert [query["sql"] for query in queries if large.search(query["sql"])] == []
+    for path in ("/jobs?queue=", "/jobs/failures", "/jobs/queues", "/jobs/schedules"):
+        assert list(filter(large.search, statements(operator, path))) == []
 
 
 @pytest.mark.parametrize(

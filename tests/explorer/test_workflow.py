@@ -8,15 +8,13 @@ from itertools import combinations
 from uuid import uuid4
 
 import pytest
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 
 from jobs.admin.workflow import graph, layout
 from jobs.engine import pauses
 from jobs.models import Job
 from jobs.testing import run_jobs
 from tests.explorer import shop
-from tests.explorer.screen import listed, section
+from tests.explorer.screen import listed, section, statements
 
 
 def pipeline(parts):
@@ -35,7 +33,7 @@ def test_the_picture_groups_siblings_and_says_what_waits_for_what(viewer):
     assert {title: (box.caption.split(" · ")[0], box.conditions) for title, box in drawn.items()} == {
         "extract": ("completed", ""),
         "charge": ("20 jobs", "spawned by extract"),
-        "collect": ("held", "after charge"),
+        "collect": ("not ready", "after charge"),
         "mail": ("completed", "if charge fails"),
     }
     assert drawn["extract"].x < drawn["charge"].x < drawn["collect"].x == drawn["mail"].x
@@ -53,9 +51,8 @@ def test_a_small_workflow_has_a_box_for_each_job(viewer):
 
 def test_neither_the_page_nor_its_queries_grow_with_the_workflow(viewer):
     def cost(job):
-        with CaptureQueriesContext(connection) as queries:
-            text = viewer.get(f"/jobs/workflows/{job.id}").text
-        return sum("jobs_" in query["sql"] for query in queries), text.count("<")
+        address = f"/jobs/workflows/{job.id}"
+        return len(statements(viewer, address)), viewer.get(address).text.count("<")
 
     large = shop.extract.enqueue(400)
     run_jobs(limit=3)
@@ -115,6 +112,7 @@ def test_the_inspector_names_the_jobs_that_a_job_waits_for(viewer):
     assert f'href="/jobs/{failed.id}"' in re.search('id="waiting".*?</div>', page, re.DOTALL)[0]
     related = section(viewer, f"/jobs/{waiting.id}", "workflow")
     assert f'href="/jobs/workflows/{root.id}"' in related
+    assert re.findall("<h3>(.*?)<", section(viewer, f"/jobs/{root.id}", "workflow")) == ["Spawned"]
     assert re.findall("<h3>(.*?)<", related) == ["Spawned by", "Runs once these succeed"]
     assert re.findall("<h3>(.*?)<", section(viewer, f"/jobs/{failed.id}", "workflow")) == [
         "Spawned by",

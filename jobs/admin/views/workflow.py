@@ -2,6 +2,7 @@
 
 from collections import Counter
 from datetime import datetime, timedelta
+from operator import attrgetter
 from typing import NamedTuple
 from uuid import UUID
 
@@ -51,6 +52,8 @@ class Box(NamedTuple):
     short_title: str
     caption: str
     address: str | None
+    # None for a group.
+    job_id: UUID | None
     jobs: int
     shares: list[Share]
     conditions: str
@@ -93,7 +96,10 @@ def workflow(request: HttpRequest, workflow_id: UUID) -> HttpResponse:
         "is_running": _is_unfinished(whole),
         "layout": placed,
         "box_size": (layout.WIDTH, layout.HEIGHT),
-        "boxes": [_box(node, found, placed, period, search) for node in found.nodes.values()],
+        "boxes": sorted(
+            (_box(node, found, placed, period, search) for node in found.nodes.values()),
+            key=attrgetter("x", "y"),
+        ),
         "lines": [
             (edge.when or "spawned", _condition(edge, found), path)
             for edge in found.edges
@@ -176,6 +182,7 @@ def _box(node: Node, found: Graph, placed: layout.Layout, period: Period, search
         short_title=title if len(title) <= LONGEST_NAME else f"…{title[1 - LONGEST_NAME :]}",
         caption=_caption(node, shares, took),
         address=address if jobs else None,
+        job_id=node.job_id,
         jobs=jobs,
         shares=shares,
         conditions=", ".join(conditions),
