@@ -17,7 +17,7 @@ from jobs.records import parsing
 
 
 class Timing(Struct, forbid_unknown_fields=True):
-    """`schedule` and `timezone` are for a periodic job; `run_at`, `priority` and `queue` for a waiting one."""
+    """`schedule` and `timezone` are for a periodic job, and the next three for a waiting one."""
 
     schedule: Name | None = None
     timezone: Name | None = None
