@@ -70,11 +70,13 @@ def _judged(args: Sequence[Any], secret_args: Sequence[int] | None) -> Iterator[
             yield value, position in positions and value is not None
 
 
-def _rewrite(value: Any, secret: Callable[[Any], Any], other_text: Callable[[str], Any]) -> Any:
+def _rewrite(
+    value: Any, secret: Callable[[Any], Any], other_text: Callable[[str], Any], in_list: bool = False
+) -> Any:
     def under(name: object, inner: Any) -> Any:
         if isinstance(name, str) and _holds_secret(name, inner):
             return secret(inner)
-        return _rewrite(inner, secret, other_text)
+        return _rewrite(inner, secret, other_text, not isinstance(value, dict))
 
     if isinstance(value, dict):
         # A header or a variable, as in {"name": "API_KEY", "value": "…"}.
@@ -83,14 +85,16 @@ def _rewrite(value: Any, secret: Callable[[Any], Any], other_text: Callable[[str
             key: under(named if key in ("value", "Value") else key, inner) for key, inner in value.items()
         }
     if isinstance(value, list | tuple):
-        return [under(_name_before(value, index), inner) for index, inner in enumerate(value)]
+        # A list of pairs may be headers. Two words alone, such as ["cookie", "recipe"], are not.
+        is_pair = in_list and len(value) == 2
+        return [under(_name_before(value, index, is_pair), inner) for index, inner in enumerate(value)]
     return other_text(value) if isinstance(value, str) else value
 
 
-def _name_before(items: Sequence[Any], index: int) -> str | None:
+def _name_before(items: Sequence[Any], index: int, is_pair: bool) -> str | None:
     """The option before a value on a command line, or the first of a pair."""
     before = items[index - 1] if index else None
-    is_name = isinstance(before, str) and (before.startswith("-") or len(items) == 2)
+    is_name = isinstance(before, str) and (is_pair or before.startswith("-"))
     return before if is_name and re.fullmatch(r"[\w-]{2,60}", str(before)) else None
 
 

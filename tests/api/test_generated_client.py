@@ -49,12 +49,15 @@ def test_a_generated_client_drives_the_main_routes(generated, api, application):
     assert call("search.search_jobs", body=search).total == 1
     assert call("search.search_work_items", body=search).records[0].state == "completed"
     assert [job.job_id for job in call("jobs.list_jobs", state="failed").records] == [failing.job_id]
+    facets = call("search.job_facets", body=models.FacetsRequest("label:spring")).facets
+    assert facets["handler"][0].value == "echo"
     assert call("status.get_dashboard").stats.failed == 1
     assert [each.name for each in call("status.list_handlers")] == ["echo", "explode"]
 
     assert call("queues.pause_queue", "fragile").ok
     assert call("jobs.retry_job", failing.job_id).ok
     assert [queue.name for queue in call("queues.list_queues") if queue.paused] == ["fragile"]
+    assert call("jobs.reschedule_job", failing.job_id, body=models.Timing(priority="high")).ok
     bulk = models.Bulk(models.BulkAction.DISCARD, ids=[failing.job_id, done.job_id])
     report = call("jobs.bulk", body=bulk)
     assert report.done == 1 and str(done.job_id) in report.reasons

@@ -1,5 +1,6 @@
 from uuid import uuid4
 
+from jobs.engine.recurring import Declaration, declaration_id, declare
 from tests.support.sample_jobs import job_in
 
 
@@ -14,6 +15,19 @@ def test_a_schedule_can_be_previewed_and_changed(api, sample):
     job = api.get(path)["job"]
     assert job.items() >= change.items() and job["preferred_start_time"] == runs[0]
     assert (job["history"][0]["action"], job["history"][0]["interface"]) == ("reschedule", "api")
+
+
+def test_a_declaration_shows_that_it_differs_from_the_code_until_reverted(api, sample):
+    declare([Declaration("nightly", "0 3 * * *", "UTC", sample.echo.fields)])
+    path = f"jobs/{declaration_id('nightly')}"
+    for body, schedule in (({"schedule": "0 5 * * *"}, "0 5 * * *"), ({"revert": True}, "0 3 * * *")):
+        api.post(f"{path}/reschedule", body)
+        job = api.get(path)["job"]
+        assert (job["recurring"], job["schedule"], job["declared_schedule"]) == (
+            "nightly",
+            schedule,
+            "0 3 * * *",
+        )
 
 
 def test_a_waiting_job_can_be_moved(api, sample):

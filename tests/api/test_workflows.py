@@ -6,8 +6,11 @@ from uuid import uuid4
 import pytest
 
 from jobs import current, job
+from jobs.core.work import Outcome, Report
+from jobs.engine import leases
 from jobs.models import Job
 from jobs.testing import run_jobs
+from tests.support.sample_jobs import start_one
 
 
 def enqueue(api, **record):
@@ -92,6 +95,14 @@ def test_steps_and_progress_are_shown_and_results_are_payload(api, api_with):
     assert [step["started"] <= step["finished"] for step in viewed["steps"]] == [True, True]
     for record in (done, *api.get("jobs")["records"], *api.get("work-items")["records"]):
         assert [record[f"progress_{key}"] for key in ("done", "total", "message")] == [2, 3, "shipped"]
+
+
+def test_a_running_attempt_shows_its_log_so_far(api, api_with):
+    made, batch = enqueue(api), start_one("default")
+    leases.show_progress([Report(batch, batch.work[0], Outcome("running", 0, 0, logs="half way"))])
+    [attempt], [viewed] = (detail(it, made)["attempt_history"] for it in (api, api_with("view_job")))
+    assert (attempt["outcome"], attempt["finished"], attempt["logs"]) == ("running", None, "half way")
+    assert "logs" not in viewed
 
 
 @pytest.mark.parametrize(("day", "status"), [("2025-03-01", 201), ("March", 400), (7, 400)])

@@ -163,7 +163,9 @@ def test_what_is_no_secret_is_left_alone(text):
 
 def test_a_document_loses_only_its_secrets():
     plain = {"total_tokens": 812, "tokens": {"in": 1}, "secretary": "ann", "has_password": True, "key": "a/b"}
+    plain["keywords"] = ["cookie", "recipe"]
     assert masking.document(plain) == plain
+    assert masking.document({"headers": [["Cookie", "a"]]}) == {"headers": [["Cookie", MASK]]}
     secret = {"token": 123456, "push_tokens": ["a"], "API-Key": "b", "auth": ["ann", "c"]}
     assert masking.document([secret]) == [dict.fromkeys(secret, MASK)]
 
