@@ -167,7 +167,7 @@ def _refusals(
         if (holder := holders.setdefault(key, job_id)) != job_id:
             reasons[job_id] = f"job {holder} has the same unique_key and has not ended"
     if in_rq := [job for job in jobs.values() if job.rq_job_id and job.id not in reasons]:
-        reasons |= _rq_actions().refusals(action, in_rq, states)
+        reasons |= rq_actions().refusals(action, in_rq, states)
     return reasons
 
 
@@ -181,7 +181,7 @@ def perform(
         effects.keep_live_fields(running)
     items.expand([job.id for job in ours if job.single_item])
     if in_rq := [job for job in jobs if job.rq_job_id]:
-        _rq_actions().perform(action, in_rq, now)
+        rq_actions().perform(action, in_rq, now)
     if affected := jobs if action.name == "delete" else ours:
         effects.EFFECTS[action.name](affected, now)
     notes = [{"job_id": job.id, "note": f"was {states[job.id]}"} for job in jobs]
@@ -189,6 +189,6 @@ def perform(
     wakeups.wake({job.queue for job in jobs})
 
 
-def _rq_actions() -> ModuleType:
+def rq_actions() -> ModuleType:
     """Imported when first needed, because it loads RQ and Redis."""
     return import_module("jobs.engine.rq_actions")

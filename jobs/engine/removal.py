@@ -10,9 +10,9 @@ from django.db.models.deletion import Collector, get_candidate_relations_to_dele
 
 from jobs.core.states import DELETED
 from jobs.db import sql
-from jobs.engine import dependencies, endings, items
+from jobs.engine import dependencies, endings, items, operate
 from jobs.engine.locks import lock_jobs
-from jobs.models import Job
+from jobs.models import Job, RQJob
 
 JOBS_AT_ONCE = 1_000
 Deleted = tuple[int, dict[str, int]]
@@ -24,6 +24,8 @@ def delete(ids: Sequence[UUID]) -> Deleted:
     with sql.atomic() as now:
         for start in range(0, len(ids), JOBS_AT_ONCE):
             jobs = lock_jobs(ids[start : start + JOBS_AT_ONCE])
+            if in_rq := [job for job in jobs.values() if job.rq_job_id]:
+                operate.rq_actions().remove(in_rq, now)
             for label, count in remove(list(jobs)).items():
                 counts[label] = counts.get(label, 0) + count
             verdicts = dependencies.follow(jobs, ((id, DELETED) for id in jobs))
@@ -51,6 +53,7 @@ def remove(ids: Sequence[UUID]) -> dict[str, int]:
         if meta.app_label == "jobs" and relation.field.name == "job":
             only_full = "AND full_row" if meta.model_name == "workitem" else ""
             sql.run(f"DELETE FROM {meta.db_table} WHERE job_id {among} {only_full}", [param])
+    sql.run(f"DELETE FROM {RQJob._meta.db_table} WHERE id {among}", [param])
     if collector:
         return collector.delete()[1]
     sql.run(f"DELETE FROM jobs_job WHERE id {among}", [param])

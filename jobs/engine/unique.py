@@ -4,8 +4,10 @@ import copy
 from collections.abc import Collection, Sequence
 from uuid import UUID
 
+from django.db.models import QuerySet
+
 from jobs.core.specs import Call, JobSpec
-from jobs.core.states import NOT_READY, READY, SCHEDULED, UNFINISHED, WAITING
+from jobs.core.states import NOT_READY, READY, RUNNING, SCHEDULED, UNFINISHED, WAITING
 from jobs.db import sql
 from jobs.db.sql import Row, Rows
 from jobs.engine import items, keys, wakeups
@@ -115,12 +117,17 @@ class KeyedJobs:
             ):  # This transaction cannot change it, and the new arguments must still run.
                 return self._new.add(JobSpec({**spec.fields, "unique_key": None}, spec.calls, spec.ids))[0]
             locked = self._locked[holder.id]
-            if "debounce" not in spec.fields or self._states[holder.id] not in WAITING or locked.fanned_out:
+            if "debounce" not in spec.fields or not self._is_idle(locked):
                 return self._follow(holder, spec)
             self._replaced.append((locked, spec, spec.calls[0]))
         holder.is_duplicate = True
         holder.reads_state_afresh = key not in self._unseen
         return holder
+
+    def _is_idle(self, job: LockedJob) -> bool:
+        """One whose lease has expired counts as running: its worker may yet store its outcome."""
+        is_waiting = self._states[job.id] in WAITING and not job.fanned_out
+        return is_waiting and not _items_of(job).filter(stored_state=RUNNING).exists()
 
     def _follow(self, holder: Job, spec: JobSpec) -> Job:
         if spec.fields.get("ready") is False or spec.fields.get("schedule"):
@@ -147,15 +154,16 @@ class KeyedJobs:
             own = (
                 WorkItem.stored.filter(id=job.id) if job.single_item else items.of_jobs([job.id], *UNFINISHED)
             )
-            # An item whose lease has expired is left to be taken back, and runs then.
-            own.exclude(stored_state="running").update(
-                stored_state=state, due=start, updated=now, weight=len(args or "") + len(kwargs or "")
-            )
+            own.update(stored_state=state, due=start, updated=now, weight=len(args or "") + len(kwargs or ""))
             if job.started:  # Its steps were made for the old arguments.
                 Step.objects.filter(job_id=job.id, work_item_id__in=own.values("id")).delete()
             items.rejoin([job], own)
             keys.review(items.keys_of([job]), now, {})
             wakeups.wake([job.queue])
+
+
+def _items_of(job: LockedJob) -> QuerySet[WorkItem]:
+    return WorkItem.stored.filter(id=job.id) if job.single_item else items.of_jobs([job.id], *UNFINISHED)
 
 
 def _key(spec: JobSpec) -> UniqueKey:

@@ -6,6 +6,7 @@ from jobs.models.history import History
 from jobs.models.job import Job
 from jobs.models.lease import Lease
 from jobs.models.queue import PausedQueue
+from jobs.models.rq_job import RQJob
 from jobs.models.text import JobText
 from jobs.models.work_item import WorkItem
 from jobs.models.worker import Worker
@@ -21,6 +22,7 @@ __all__ = [
     "KeyCheck",
     "Lease",
     "PausedQueue",
+    "RQJob",
     "RateUse",
     "Step",
     "Tally",

@@ -155,6 +155,8 @@ class WorkItem(models.Model):
     # Every work item, for reading.
     objects = AllItems()
 
+    # Set by `live()`.
+    state: str
     job_id: UUID
     parent_id: UUID | None
 

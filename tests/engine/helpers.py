@@ -31,6 +31,27 @@ def finish(batch, kind="succeeded", **details):
     return settle(reports, registry.handler_limits()).ended
 
 
+def claim_all(**options):
+    """As a worker with a slot for everything would."""
+    return Claimer("test", None, registry.handler_limits()).claim(lambda handler: Room(MAX_BATCH), **options)
+
+
+def job_ids(batch):
+    return [work.job_id for work in batch.work] if batch else []
+
+
+def finish_job(batch, job, kind="succeeded", **details):
+    reports = [
+        Report(batch, work, Outcome(kind, 0, 0, **details)) for work in batch.work if work.job_id == job.id
+    ]
+    assert reports
+    return settle(reports, registry.handler_limits())
+
+
+def states(*jobs):
+    return [fresh(job).state for job in jobs]
+
+
 def fresh(job):
     return Job.objects.live().get(id=job.id)
 

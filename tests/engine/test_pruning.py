@@ -11,7 +11,7 @@ from jobs.errors import InvalidInput
 from jobs.models import Attempt, History, Job, JobText, Tally, WorkItem
 from jobs.stats import counts
 from jobs.testing import run_jobs
-from tests.engine.helpers import OPERATOR, assert_counts_are_exact
+from tests.engine.helpers import OPERATOR, assert_counts_are_exact, fresh
 
 pytestmark = pytest.mark.django_db
 
@@ -108,4 +108,4 @@ def test_folding_keeps_every_count_in_fewer_rows(divide):
     counts.fold()
     assert (counts.by_queue(), counts.lifetime(), counts.failure_groups(), counts.throughput(since)) == before
     assert Tally.objects.count() == 2
-    assert before[2] == [("divide", "ZeroDivisionError: division by zero", 2)]
+    assert before[2] == [("divide", "ZeroDivisionError: division by zero", 2, False)]

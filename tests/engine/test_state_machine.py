@@ -1,5 +1,6 @@
-"""Random histories of actions, claims, outcomes and lost leases, against a plain model of the rules."""
+"""Random histories of actions, claims, outcomes, lost leases, keys and dependencies, against a model."""
 
+import itertools
 import random
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -36,6 +37,7 @@ PERIODIC = {
     "enable": ("disabled", None),
 }
 MAX_ATTEMPTS = 2
+ENDED = ("succeeded", "failed", "discarded", "cancelled")
 
 
 @dataclass
@@ -45,9 +47,17 @@ class Expected:
     progress: str
     disabled: bool = False
     attempts: int = 0
-    suspect: bool = False
+    losses: int = 0
     retrying: bool = False
     batch: object = None
+    key: str | None = None
+    # Its place in its key's line, lowest first; None while it holds the key.
+    turn: int | None = None
+    has_begun: bool = True
+    after: tuple = ()
+    when: str = "succeeded"
+    # What it is to those that depend on it.
+    outcome: str = "pending"
 
     @property
     def state(self):
@@ -60,6 +70,8 @@ class Machine:
         self.handler = job(name="any", max_attempts=MAX_ATTEMPTS)(lambda: None)
         self.jobs = {}
         self.ended = {"succeeded": 0, "failed": 0}
+        self.turns = itertools.count(1)
+        self.pruned = {}
 
     def pick(self, wanted=lambda expected: True):
         ids = [job_id for job_id, expected in self.jobs.items() if wanted(expected)]
@@ -87,8 +99,58 @@ class Machine:
                 ({"schedule": "@yearly"}, "scheduled"),
             ]
         )
+        expected = Expected("schedule" in options, state, has_begun=state != "notReady")
+        if not expected.periodic and self.dice.random() < 0.5:
+            options["concurrency_key"] = expected.key = self.dice.choice("xy")
+            expected.turn = next(self.turns)
+        others = [job_id for job_id, other in self.jobs.items() if not other.periodic]
+        if state == "ready" and others and self.dice.random() < 0.7:
+            expected.after = self.dice.sample(others, min(len(others), self.dice.randint(1, 2)))
+            expected.when = self.dice.choice(["succeeded", "failed", "ended"])
+            expected.progress, expected.has_begun = "notReady", False
+            options |= {"after": expected.after, "when": expected.when}
         made = self.handler.using(queue=self.dice.choice("ab"), **options).enqueue()
-        self.jobs[made.id] = Expected("schedule" in options, state)
+        self.jobs[made.id] = expected
+
+    def release(self):
+        """Apply the table of `when` until nothing changes."""
+        for expected in self.jobs.values():  # A job comes after all that it depends on.
+            if expected.after and expected.progress == "notReady":
+                outcomes = {(self.pruned | self.jobs)[job_id].outcome for job_id in expected.after}
+                runs, is_cancelled = {
+                    "succeeded": (outcomes == {"succeeded"}, "cancelled" in outcomes),
+                    "failed": ("failed" in outcomes, outcomes.isdisjoint(["pending", "failed"])),
+                    "ended": ("pending" not in outcomes, False),
+                }[expected.when]
+                if runs:
+                    expected.progress, expected.has_begun, expected.turn = "ready", True, next(self.turns)
+                elif is_cancelled:
+                    expected.progress = "cancelled"
+            if expected.progress != "deleted":
+                expected.outcome = expected.progress if expected.progress in ENDED else "pending"
+            elif expected.outcome != "succeeded":
+                expected.outcome = "cancelled"
+
+    def claimable(self):
+        """The jobs that must be claimable, and those that may be: a key's line moves only under a worker."""
+        ready = {job_id for job_id, expected in self.jobs.items() if expected.progress == "ready"}
+        must = {job_id for job_id in ready if not self.jobs[job_id].key}
+        may = set(must)
+        for key in "xy":
+            line = {
+                job_id: expected
+                for job_id, expected in self.jobs.items()
+                if expected.key == key and expected.progress in ("ready", "scheduled", "running")
+            }
+            if all(expected.progress != "running" for expected in line.values()):
+                # Those that never left the line run in its order; one that was retried may go before them.
+                in_order = sorted((each.turn, job_id) for job_id, each in line.items() if each.turn)
+                first = {job_id for job_id, each in line.items() if not each.turn} | {
+                    id for _, id in in_order[:1]
+                }
+                may |= first & ready
+                must |= first if first <= ready else set()
+        return must, may
 
     def act(self):
         job_id, expected = self.pick()
@@ -107,34 +169,44 @@ class Machine:
             return
         new_tick = action == "promote" and expected.periodic and not expected.retrying
         if new_tick or action in ("retry", "move_to_wait", "requeue"):
-            expected.attempts, expected.suspect = 0, False
+            expected.attempts, expected.losses = 0, 0
         if action == "fail":
             self.end(expected, "failed")
         expected.progress, expected.retrying = table[action][1], False
+        if action in ("retry", "move_to_wait") and expected.after and not expected.has_begun:
+            expected.progress = "notReady"
+        elif expected.progress == "ready":
+            if action == "requeue" or not expected.has_begun:
+                expected.turn = next(self.turns)
+            elif action != "promote":
+                expected.turn = None
+            expected.has_begun = True
         if expected.batch:  # Its worker learns of it only now, with an outcome that must not count.
             finish(expected.batch, self.dice.choice(["succeeded", "failed", "stopped"]), retry_in=0)
             expected.batch = None
 
     def claim(self):
-        ready = {job_id for job_id, expected in self.jobs.items() if expected.progress == "ready"}
+        must, may = self.claimable()
         batch = claim()
-        assert bool(batch) == bool(ready)
+        assert batch or not must
         if batch:
-            assert batch.work[0].job_id in ready
+            assert batch.work[0].job_id in may
             expected = self.jobs[batch.work[0].job_id]
-            expected.progress, expected.batch = "running", batch
+            expected.progress, expected.batch, expected.turn = "running", batch, None
 
     def finish(self):
         _, expected = self.pick(lambda expected: expected.batch)
         if not expected:
             return
-        kind = self.dice.choice(["succeeded", "failed", "failed", "stopped"])
+        kind = self.dice.choice(["succeeded", "succeeded", "failed", "failed", "stopped", "postponed"])
         finish(expected.batch, kind, error="E" if kind == "failed" else None, retry_in=999)
-        expected.batch, expected.suspect = None, False
+        expected.batch, expected.losses = None, 0
         if kind == "succeeded":
             self.end(expected, kind)
         elif kind == "failed":
             self.spend(expected, "scheduled")
+        elif kind == "postponed":
+            expected.progress, expected.retrying = "scheduled", True
         else:
             expected.progress = "ready"
 
@@ -146,11 +218,12 @@ class Machine:
         expected.progress = "ready"
         finish(expected.batch)
         self.check()
+        was_alone = sum(bool(other.batch) for other in self.jobs.values()) == 1
         leases.rescue()
         finish(expected.batch)
-        if expected.suspect:
+        if expected.losses >= 4 or (expected.losses and was_alone):
             self.spend(expected, "ready")
-        expected.batch, expected.suspect = None, True
+        expected.batch, expected.losses = None, expected.losses + 1
 
     def come_due(self):
         job_id, expected = self.pick(lambda e: e.progress == "scheduled" and (e.retrying or not e.periodic))
@@ -165,11 +238,15 @@ class Machine:
 
     def prune(self):
         prune()
-        gone = ("succeeded", "failed", "discarded", "cancelled", "deleted")
-        self.jobs = {job_id: expected for job_id, expected in self.jobs.items() if expected.state not in gone}
+        ended = {job_id for job_id, expected in self.jobs.items() if expected.state in (*ENDED, "deleted")}
+        needed = {
+            id for job_id, expected in self.jobs.items() if job_id not in ended for id in expected.after
+        }
+        self.pruned |= {job_id: self.jobs.pop(job_id) for job_id in ended - needed}
         counts.fold()
 
     def check(self):
+        self.release()
         states = {job_id: expected.state for job_id, expected in self.jobs.items()}
         assert dict(Job.objects.live("state").values_list("id", "state")) == states
         asked = self.dice.sample(JOB_STATES, self.dice.randint(1, 5))
@@ -184,7 +261,15 @@ class Machine:
 def test_states_and_counts_follow_the_model(seed, settings):
     settings.JOBS_KEEP_COMPLETED_DAYS = settings.JOBS_KEEP_FAILED_DAYS = 0
     machine = Machine(random.Random(seed))
-    weights = {"enqueue": 8, "act": 30, "claim": 25, "finish": 14, "lose_lease": 8, "come_due": 6, "prune": 1}
+    weights = {
+        "enqueue": 14,
+        "act": 26,
+        "claim": 25,
+        "finish": 14,
+        "lose_lease": 8,
+        "come_due": 6,
+        "prune": 1,
+    }
     for step in machine.dice.choices(list(weights), list(weights.values()), k=150):
         getattr(machine, step)()
         machine.check()
