@@ -6,7 +6,7 @@ value. Values are as the columns store them, so a JSON column takes text.
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import UTC, datetime
 from functools import lru_cache
 from string import Formatter
@@ -81,6 +81,11 @@ def atomic(by_index: bool = True, lock_wait_ms: int = 0) -> Iterator[datetime]:
         with _read_committed(database), transaction.atomic():
             begun = run(_BEGIN + _BY_INDEX * by_index, [str(idle_ms), str(lock_wait_ms)], prepare=True)
             yield begun[0][0].astimezone(UTC)
+
+
+def indexed_reads() -> AbstractContextManager[object]:
+    """Holds PostgreSQL's planner to the indexes, as `atomic` does, and takes no lock on SQLite."""
+    return atomic() if on_postgres() and not connections[DEFAULT_DB_ALIAS].in_atomic_block else nullcontext()
 
 
 @contextmanager
@@ -244,17 +249,20 @@ def update(model: Model, rows: Sequence[Row], shared: Mapping[str, Any] = {}) ->
 
 
 def update_and_select(
-    model: Model, ids: Collection[UUID], changes: Row, columns: str, joins: str
+    model: Model, ids: Collection[UUID], changes: Row, columns: str
 ) -> list[tuple[Any, ...]]:
-    """Change these rows, and select from them as `item`. On PostgreSQL it is one pass over them."""
+    """Change these rows, and select from each as `item` and from its job as `job`."""
     listed, param = id_list(ids)
     table, assignments = model._meta.db_table, ", ".join(f'"{name}" = %s' for name in changes)
     update = f"UPDATE {table} SET {assignments} WHERE id {any_of(listed)}"
     params = [*changes.values(), param]
     if on_postgres():
-        return run(f"WITH item AS ({update} RETURNING *) SELECT {columns} FROM item {joins}", params, True)
+        # The LIMIT keeps a plan that was made for an empty table from reading the whole of a full one.
+        jobs = "LATERAL (SELECT * FROM jobs_job WHERE id = item.job_id LIMIT 1) job"
+        return run(f"WITH item AS ({update} RETURNING *) SELECT {columns} FROM item, {jobs}", params, True)
     run(update, params)
-    return run(f"SELECT {columns} FROM {table} item {joins} WHERE item.id IN ({listed})", [param])
+    joined = f"{table} item CROSS JOIN jobs_job job ON job.id = item.job_id"
+    return run(f"SELECT {columns} FROM {joined} WHERE item.id IN ({listed})", [param])
 
 
 def _steps(

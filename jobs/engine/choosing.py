@@ -15,6 +15,11 @@ from jobs.engine.items import MAX_WEIGHT
 from jobs.engine.survey import Cursor
 from jobs.stats.lanes import CLAIMABLE
 
+# Among more lanes than this, one that is ahead of its quota does not end the batch. Its next item may then
+# follow younger items of the same priority, by one batch.
+EXACT_LANES = 48
+# A queue's place among the others, and a rank.
+Prefix = tuple[float, int]
 _SEARCH_TYPES = {
     "lane": "int",
     "queue": "text",
@@ -68,32 +73,39 @@ class Choice:
         if unsearched := ordered[most_lanes:]:  # Nothing may pass the first item of those.
             bound = prefixes[most_lanes], unsearched[0].due, unsearched[0].id.int
             candidates = [item for item in candidates if order(item) <= bound]
-        taken, last = self._fill(searched, candidates[:most], quotas)
+        taken, last = self._fill(searched, candidates[:most], quotas, prefixes)
+        total = sum(taken)
         for number, lane in enumerate(searched):
             lane.has_work = taken[number] < found[number] or found[number] == quotas[number]
             if place := last.get(number) or heads.get(number):
                 lane.due, lane.id = place.due, place.id
-            lane.quota = (
-                taken[number] * 4 if taken[number] == quotas[number] else taken[number] and taken[number] + 2
-            )
+            # One that gave all that it was asked for may have had more.
+            lane.part = taken[number] / max(1, total) * (2 if taken[number] == quotas[number] else 1)
         return len(last)
 
     def _quota(self, lane: Cursor, place: int, most: int) -> int:
         """Locking an item and not taking it is waste, so a lane is asked for about what it last gave."""
         room = self.rooms[lane.handler]
         fits = min(most, room.items, max(1, int(1 / room.share)) if room.share else most)
-        return min(fits, lane.quota or (math.ceil(fits / place**2)))
+        return min(fits, math.ceil(fits * (lane.part or 1 / place**2)) + 1)
 
     def _fill(
-        self, lanes: Sequence[Cursor], candidates: Sequence[Candidate], quotas: Sequence[int]
+        self,
+        lanes: Sequence[Cursor],
+        candidates: Sequence[Candidate],
+        quotas: Sequence[int],
+        prefixes: Sequence[Prefix],
     ) -> tuple[list[int], dict[int, Candidate]]:
         """How many items each lane gave, and the last of them."""
         taken = [0] * len(lanes)
         last: dict[int, Candidate] = {}
         left = {lane.handler: self.rooms[lane.handler].items for lane in lanes}
         filled = 0.0
+        only: Prefix | None = None
         for item in candidates:
             handler = lanes[item.lane].handler
+            if self.is_closed or (only and prefixes[item.lane] != only):
+                break
             if not left[handler]:
                 continue
             filled += self.rooms[handler].share
@@ -106,8 +118,10 @@ class Choice:
             taken[item.lane] += 1
             last[item.lane] = item
             # What follows in a lane past its quota is unknown, and might come before the next candidate.
-            if self.is_closed or (taken[item.lane] == quotas[item.lane] and left[handler]):
-                break
+            if taken[item.lane] == quotas[item.lane] and left[handler]:
+                if len(lanes) <= EXACT_LANES:
+                    break
+                only = prefixes[item.lane]
         return taken, last
 
     def _lock(self, lanes: Sequence[Cursor], quotas: Sequence[int]) -> list[Candidate]:

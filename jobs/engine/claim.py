@@ -4,6 +4,7 @@ Ready items are indexed by lane. So a backlog that a worker may not take (paused
 at its concurrency limit or past its rate) costs it one index probe, whatever its size.
 """
 
+import heapq
 import math
 import random
 from collections import Counter, defaultdict
@@ -61,70 +62,82 @@ class Claimer:
         self._places: dict[str, float] = {queue: place for place, queue in enumerate(queues or ())}
         self._lanes_used = 1
         self._turns = 0
+        self._round_trip = 0.0
+        # When the keys that this worker found past their rates may go on.
+        self._keys_freed: list[float] = []
 
     def can_take(self, queue: str, handler: str) -> bool:
         return handler in self.limits and (self.queues is None or queue in self.queues)
 
     def has_work(self) -> bool:
-        """Whether a claim is worth trying. It only reads: on SQLite a claim takes the write lock."""
-        self._survey.refresh()
-        return bool(self._survey.with_work()) or self._keys_wait()
+        """Whether a claim is worth trying. It only reads."""
+        with sql.indexed_reads():
+            self._survey.refresh(self._round_trip)
+            return bool(self._survey.with_work()) or pending.key_checks(self.limits)
 
     def claim(self, room_for: RoomFor, most: int = MAX_BATCH) -> Batch | None:
-        self.retry_at = math.inf
-        is_stale = monotonic() > self._survey_expires
+        asked_at = monotonic()
+        while self._keys_freed and self._keys_freed[0] < asked_at:
+            heapq.heappop(self._keys_freed)
+        self.retry_at = self._keys_freed[0] if self._keys_freed else math.inf
+        is_stale, self._survey_expires, expires = asked_at > self._survey_expires, 0, self._survey_expires
+        # An idle worker must not take SQLite's write lock.
+        if is_stale and sql.has_one_writer() and not self.has_work():
+            return None
         try:
-            batch = None if is_stale else self._claim(room_for, most)
-            if batch is None:
-                if self._keys_wait() and keys.admit_waiting(self.limits) == keys.CHECKS_PER_ROUND:
-                    self._retry_in(0)
-                self._survey.refresh()
-                self._survey_expires = monotonic() + REUSE_LANES_SECONDS
-                batch = self._claim(room_for, most)
+            with sql.atomic(lock_wait_ms=keys.LOCK_WAIT_MS) as now:
+                origin = monotonic()
+                self._round_trip = (origin - asked_at) / 2
+                if is_stale or not (batch := self._lease(room_for, most, now, origin)):
+                    self._look_again(now)
+                    expires = origin + REUSE_LANES_SECONDS
+                    batch = self._lease(room_for, most, now, origin)
         except Error as error:
-            self._survey_expires = 0
             if is_sqlite_busy(error) or not is_contention(error):
                 raise
             self._retry_in(LOST_RACE_SECONDS)
             return None
-        if batch is None or len(batch.work) < LARGE_BATCH:
-            self._survey_expires = 0
-        return batch
+        if batch is None:
+            return None
+        if len(batch.work) >= LARGE_BATCH:
+            self._survey_expires = expires
+        if self.order == "round_robin":
+            self._places[batch.work[0].queue] = max(self._places.values(), default=0) + 1
+        return self._if_still_ours(batch, asked_at)
 
     def _serves(self, lane: Lane) -> bool:
         if lane.handler not in self.limits and (self.queues is None or lane.queue in self.queues):
             self.unknown_handlers.add(lane.handler)
         return self.can_take(lane.queue, lane.handler)
 
-    def _keys_wait(self) -> bool:
-        if not self._key_checks.allows:
-            return False
-        with self._key_checks.spending():
-            return pending.key_checks(self.limits)
+    def _look_again(self, now: datetime) -> None:
+        if self._key_checks.allows:
+            with self._key_checks.spending(self._round_trip):
+                checks = keys.take_checks(self.limits, now)
+            keys.review(set(checks), now, self.limits)
+            if checks:  # The time went on work, not on reading dead rows.
+                self._key_checks = Ration()
+            if len(checks) == keys.CHECKS_PER_ROUND:
+                self._retry_in(0)
+        self._survey.refresh(self._round_trip)
 
     def _retry_in(self, seconds: float) -> None:
         self.retry_at = min(self.retry_at, monotonic() + seconds)
 
-    def _claim(self, room_for: RoomFor, most: int) -> Batch | None:
+    def _lease(self, room_for: RoomFor, most: int, now: datetime, origin: float) -> Batch | None:
         handlers = {lane.handler for lane in self._survey.with_work()}
         rooms = {handler: room for handler in handlers if (room := room_for(handler)) and room.items > 0}
         if not rooms or most < 1:
             return None
-        asked_at = monotonic()
-        with sql.atomic(lock_wait_ms=keys.LOCK_WAIT_MS) as now:
-            origin = monotonic()
-            self._apply_limits(rooms, now)
-            chosen = self._within_key_rates(self._choose(rooms, most), now)
-            if not chosen or not (batch := holding.lease(chosen, self.worker, now, origin)):
-                return None
-            for handler in rooms:
-                if (limits := self.limits[handler]).rate or limits.key_rate:
-                    batch.rated[handler] = limits
-            if batch.rated:
-                self._reserve_rates(batch)
-        if self.order == "round_robin":
-            self._places[batch.work[0].queue] = max(self._places.values(), default=0) + 1
-        return self._if_still_ours(batch, asked_at)
+        self._apply_limits(rooms, now)
+        chosen = self._within_key_rates(self._choose(rooms, most), now)
+        if not chosen or not (batch := holding.lease(chosen, self.worker, now, origin)):
+            return None
+        rated = {handler for handler in rooms if self.limits[handler].rate or self.limits[handler].key_rate}
+        if rated and (rated := rated.intersection(work.handler for work in batch.work)):
+            batch.rated = {handler: self.limits[handler] for handler in rated}
+            self._reserve_rates(batch)
+        return batch
 
     def _if_still_ours(self, batch: Batch, asked_at: float) -> Batch | None:
         """A claim that was held up may have been cancelled since, or be too late for the rate it reserved."""
@@ -216,6 +229,8 @@ class Claimer:
         if not refused:
             return [item.id for _, item in chosen]
         keys.send_back(refused, until)
+        for moment in set(until.values()):
+            heapq.heappush(self._keys_freed, monotonic() + (moment - now).total_seconds())
         self._retry_in(0)
         return [item.id for _, item in chosen if item.id not in refused]
 

@@ -10,10 +10,7 @@ from jobs.db import sql
 from jobs.engine import dependencies, endings, unique
 from jobs.engine.dependencies import Link
 from jobs.engine.new_jobs import NewJobs
-from jobs.engine.unique import find_duplicates
 from jobs.models import Job
-
-__all__ = ["enqueue", "find_duplicates"]
 
 
 def enqueue(specs: Sequence[JobSpec]) -> list[Job]:

@@ -27,9 +27,7 @@ def lease(ids: Sequence[UUID], worker: str, now: datetime, origin: float) -> Bat
     """The work is in the order of `ids`."""
     token = uuid7()
     claimed = {"stored_state": "running", "lease": token, "claimed": now, "worker": worker}
-    rows = sql.update_and_select(
-        WorkItem, ids, claimed, _columns(), "JOIN jobs_job job ON job.id = item.job_id"
-    )
+    rows = sql.update_and_select(WorkItem, ids, claimed, _columns())
     if any(row[-1] in _ENDED_BY_HAND for row in rows):
         rows = _close_leftovers(rows, now)
     if not rows:

@@ -35,19 +35,15 @@ def review(keys: Collection[Key], now: datetime, limits: HandlerLimits) -> None:
     sql.insert(checks(dict.fromkeys(left, now)))
 
 
-def admit_waiting(limits: HandlerLimits) -> int:
-    """Make one round of the checks that others have asked for. Returns how many there were."""
-    listed, param = sql.text_list(limits)
-    with sql.atomic(lock_wait_ms=LOCK_WAIT_MS) as now:
-        due = f"""
-            SELECT id FROM jobs_keycheck WHERE handler {sql.any_of(listed)} AND due <= %s
-            LIMIT {CHECKS_PER_ROUND} {sql.for_update(skip_locked=True)}
-        """
-        taken = sql.run(
-            f"DELETE FROM jobs_keycheck WHERE id {sql.any_of(due)} RETURNING handler, key", [param, now]
-        )
-        review(set(taken), now, limits)
-    return len(taken)
+def take_checks(handlers: Collection[str], now: datetime) -> list[Key]:
+    """Remove one round of the checks that others have asked for. The caller must `review` their keys."""
+    listed, param = sql.text_list(handlers)
+    due = f"""
+        SELECT id FROM jobs_keycheck WHERE handler {sql.any_of(listed)} AND due <= %s
+        LIMIT {CHECKS_PER_ROUND} {sql.for_update(skip_locked=True)}
+    """
+    statement = f"DELETE FROM jobs_keycheck WHERE id {sql.any_of(due)} RETURNING handler, key"
+    return sql.run(statement, [param, now], prepare=True)
 
 
 def send_back(ids: Collection[UUID], until: Mapping[Key, datetime]) -> None:

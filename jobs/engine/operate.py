@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.db import DatabaseError, IntegrityError, transaction
-from django.db.models import QuerySet
 
 from jobs.core import values
 from jobs.core.states import DISABLED, ENDED, RUNNING
@@ -83,8 +82,6 @@ def act_on_matches(
     action = _named(action)
     report = Report()
     rehearsal: Rehearsal | None = {} if dry_run else None
-    if isinstance(matches, QuerySet):
-        matches = [list(matches.values_list("id", flat=True))]
     # All the ids are found first, so that the action does not change what the search sees.
     with tempfile.TemporaryFile() as snapshot:
         for chunk in matches:

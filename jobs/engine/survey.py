@@ -16,7 +16,7 @@ from uuid import UUID
 from jobs.stats.lanes import Lane, lanes_changed_since, ready_lanes
 
 # A query that takes less than this is made whenever it is wanted.
-CHEAP_SECONDS = 0.002
+CHEAP_SECONDS = 0.003
 # A dearer one waits for this many times what it took.
 REST = 200
 # How long a transaction may take to commit, and still have its jobs seen before the next scan from the head.
@@ -36,11 +36,12 @@ class Ration:
         return monotonic() >= self._last + (min(self._costs) - CHEAP_SECONDS) * REST
 
     @contextmanager
-    def spending(self) -> Iterator[None]:
+    def spending(self, round_trip: float) -> Iterator[None]:
+        """The way to a distant database is no part of the cost."""
         began = monotonic()
         yield
         self._last = monotonic()
-        self._costs.append(self._last - began)
+        self._costs.append(self._last - began - round_trip)
 
 
 @dataclass(slots=True)
@@ -54,8 +55,8 @@ class Cursor:
     id: UUID
     # False once a search has reached the lane's end.
     has_work: bool = True
-    # How many items the next search should lock; 0 if it has given none lately.
-    quota: int = 0
+    # The part of the next batch that it is expected to give; 0 if it has given none lately.
+    part: float = 0
 
 
 class Survey:
@@ -70,16 +71,16 @@ class Survey:
     def with_work(self) -> list[Cursor]:
         return [cursor for cursor in self._cursors.values() if cursor.has_work]
 
-    def refresh(self) -> None:
+    def refresh(self, round_trip: float) -> None:
         self.is_exact = self._from_head.allows
         for cursor in self._cursors.values():
             cursor.has_work = not self.is_exact
         began = datetime.now(UTC)
         if self.is_exact:
-            with self._from_head.spending():
+            with self._from_head.spending(round_trip):
                 lanes = ready_lanes(paused_too=False)
         elif self._changes.allows:
-            with self._changes.spending():
+            with self._changes.spending(round_trip):
                 lanes = lanes_changed_since(self._looked - LATE_COMMIT)
         else:
             return

@@ -151,9 +151,7 @@ class KeyedJobs:
             for name in ("metadata", "secret_args"):
                 row[name] = None if spec.fields.get(name) is None else sql.to_json(spec.fields[name])
             sql.update(Job, [row | {"preferred_start_time": start, "updated": now}])
-            own = (
-                WorkItem.stored.filter(id=job.id) if job.single_item else items.of_jobs([job.id], *UNFINISHED)
-            )
+            own = _items_of(job)
             own.update(stored_state=state, due=start, updated=now, weight=len(args or "") + len(kwargs or ""))
             if job.started:  # Its steps were made for the old arguments.
                 Step.objects.filter(job_id=job.id, work_item_id__in=own.values("id")).delete()

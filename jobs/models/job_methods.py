@@ -43,7 +43,13 @@ class TypedResult(DeferredAttribute):
             return self
         from jobs.declaring import results
 
-        return None if job.json_result is None else results.load(job.handler, job.json_result)
+        stored = job.json_result
+        if stored is None or job.__dict__.get("rq_job_id"):
+            return stored
+        # A result that holds a model instance is read once, like the rest of the snapshot.
+        if (loaded := job.__dict__.get("_typed_result")) is None or loaded[0] is not stored:
+            loaded = job.__dict__["_typed_result"] = stored, results.load(job.handler, stored)
+        return loaded[1]
 
     def __set__(self, job: Any, value: Any) -> None:
         job.__dict__["result"] = value
@@ -164,4 +170,5 @@ class JobMethods(models.Model):
         latest = rows.defer(*leaving).get(id=self.id) if leaving else rows.get(id=self.id)
         self.__dict__.update({name: value for name, value in latest.__dict__.items() if name != "_state"})
         self._state.fields_cache = {}
-        self.__dict__.pop("_prefetched_objects_cache", None)
+        for cached in ("_prefetched_objects_cache", "_typed_result"):
+            self.__dict__.pop(cached, None)

@@ -36,11 +36,11 @@ def ready_lanes(paused_too: bool = True) -> list[Lane]:
             SELECT (SELECT ({first.format(onward)}) FROM jobs_workitem head WHERE id = heads.id)
             FROM heads WHERE heads.id IS NOT NULL
         )
-        SELECT queue, handler, rank, {sql.time("due")}, item.id
-        FROM heads CROSS JOIN jobs_workitem item
-        WHERE item.id = heads.id {"" if paused_too else f"AND {NOT_PAUSED}"}
+        SELECT queue, handler, rank, {sql.time("due")}, id FROM jobs_workitem
+        WHERE id {sql.any_of("SELECT id FROM heads")} {"" if paused_too else f"AND {NOT_PAUSED}"}
     """
-    return sql.select(Lane, statement)
+    with sql.indexed_reads():
+        return sql.select(Lane, statement, prepare=True)
 
 
 def lanes_changed_since(moment: datetime) -> list[Lane]:

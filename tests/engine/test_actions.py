@@ -8,6 +8,7 @@ from jobs.engine import leases, operate
 from jobs.engine.operate import act, act_on_ids, act_on_matches
 from jobs.errors import InvalidInput, NotFound, Refused
 from jobs.models import Attempt, Job, JobText, Lease, WorkItem
+from jobs.searching import parse_jobs
 from jobs.stats.attempts import attempts_of
 from jobs.testing import run_jobs
 from tests.engine.helpers import OPERATOR, claim, fresh
@@ -97,12 +98,12 @@ def test_of_two_ended_twins_only_one_is_revived(broken):
 def test_an_action_on_matches_covers_those_at_its_start_and_can_be_repeated(broken, monkeypatch):
     monkeypatch.setattr(operate, "JOBS_PER_TRANSACTION", 2)
     broken.enqueue_many([()] * 5)
-    ready = Job.objects.filter(Job.state_q(["ready"]))
-    assert list(act_on_matches("discard", ready, OPERATOR, dry_run=True))[-1].done == 5
-    interrupted = act_on_matches("discard", ready, OPERATOR)
+    ready = parse_jobs("state:ready")
+    assert list(act_on_matches("discard", ready.matching_ids(), OPERATOR, dry_run=True))[-1].done == 5
+    interrupted = act_on_matches("discard", ready.matching_ids(), OPERATOR)
     assert [next(interrupted).done, next(interrupted).done] == [0, 2]
     interrupted.close()
-    repeated = act_on_matches("discard", ready, OPERATOR)
+    repeated = act_on_matches("discard", ready.matching_ids(), OPERATOR)
     assert next(repeated).total == 3
     latecomer = broken.enqueue()
     assert (list(repeated)[-1].done, latecomer.state) == (3, "ready")
@@ -125,7 +126,7 @@ def test_a_dry_run_counts_duplicates_once_across_transactions(broken, monkeypatc
         run_jobs()
     assert act_on_ids("retry", ids, OPERATOR, dry_run=True).done == 5
     for dry_run in (True, False):
-        assert list(act_on_matches("retry", Job.objects.all(), OPERATOR, dry_run))[-1].done == 5
+        assert list(act_on_matches("retry", parse_jobs("").matching_ids(), OPERATOR, dry_run))[-1].done == 5
 
 
 def test_cancelling_a_failed_job_keeps_when_it_ended(broken):

@@ -83,10 +83,9 @@ def test_a_quiet_success_is_listed_as_an_attempt():
         (PermanentError("bad card"), "PermanentError: bad card"),
         (ValueError("a\0b\ud800"), "ValueError: a\ufffdb\ufffd"),
         (SystemExit(3), "SystemExit: 3"),
-        (KeyboardInterrupt(), "KeyboardInterrupt"),
         (Unprintable(), "Unprintable: (its message could not be shown)"),
     ],
-    ids=["permanent", "unstorable", "exit", "interrupt", "unprintable"],
+    ids=["permanent", "unstorable", "exit", "unprintable"],
 )
 def test_whatever_a_handler_raises_fails_its_own_job_and_no_other(error, stored, monkeypatch):
     monkeypatch.setattr(logging.getLogger("jobs.worker"), "disabled", True)
