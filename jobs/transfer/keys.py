@@ -14,6 +14,7 @@ from jobs.models import Dependency
 from jobs.records.parsing import Check, moment, one_of, whole_number
 
 _PLAIN_ID = re.compile("[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_DECIMAL = re.compile(r"\s*[0-9]+(\.[0-9]+)?\s*")
 # Empty text means unset, except in these.
 _ANY_JSON = ("query", "result")
 MOST_UNKNOWN_KEYS = 20
@@ -93,17 +94,27 @@ def _json(kind: type, words: str) -> Check:
 
 
 def _positions(name: str, value: object) -> str:
-    if not isinstance(value, list) or not all(type(each) is int and abs(each) < 2**31 for each in value):
+    if not isinstance(value, list):
         raise InvalidInput(f"{name} must be a list of positions, not {values.shown(value)}.")
-    return values.json_text(name, value) if value else "[]"
+    return values.json_text(name, [_position(name, each) for each in value]) if value else "[]"
+
+
+def _unquoted(value: object) -> object:
+    return float(value) if isinstance(value, str) and _DECIMAL.fullmatch(value) else value
+
+
+def _timeout(name: str, value: object) -> float:
+    return values.timeout(name, _unquoted(value))
 
 
 def _backoff(name: str, value: object) -> str:
-    return sql.to_json(values.backoff(name, value))
+    waits = list(map(_unquoted, value)) if isinstance(value, list) else _unquoted(value)
+    return sql.to_json(values.backoff(name, waits))
 
 
 # The counters are 32-bit columns, and must have room to grow.
 _counter = whole_number(0, 10**9)
+_position = whole_number(-(10**6), 10**6)
 # An error that a worker cut is longer than the limit by the words that say so, and masking lengthens it.
 _error, _masked_error = _long_text(MAX_ERROR + 100), _long_text(values.MAX_JSON_BYTES)
 _WORDS = {"canceled": states.CANCELLED, "active": states.RUNNING, "delayed": states.SCHEDULED}
@@ -143,7 +154,7 @@ JOB = Keys(
         "query_start_offset start_time_offset": whole_number(-values.MAX_NUMBER),
         "execution": _counter,
         "max_attempts": whole_number(1, values.MAX_ATTEMPTS),
-        "timeout": values.timeout,
+        "timeout": _timeout,
         "backoff": _backoff,
         "fanned_out single_item is_follower": values.boolean,
         "queue": values.queue_name,
