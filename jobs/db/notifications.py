@@ -1,7 +1,7 @@
 """PostgreSQL's NOTIFY and LISTEN, on a connection that does nothing else."""
 
 import select
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS, connections
@@ -40,9 +40,9 @@ class Notifications:
         """A pooler makes up the process id that it gives a client."""
         return self._ask("SELECT pg_backend_pid()") != str(self._server.backend_pid).encode()
 
-    def listen(self) -> Iterator[str]:
+    def listen(self, go_on: Callable[[], bool]) -> Iterator[str]:
         self._ask(f"LISTEN {CHANNEL}")
-        while True:
+        while go_on():
             while notification := self._server.notifies():
                 yield notification.extra.decode()
             if not self._receive(PING_SECONDS):

@@ -43,17 +43,20 @@ def wake(queues: Collection[str]) -> None:
             _publisher.add(queues)
 
 
-def listen(on_wake: OnWake) -> None:
-    """Call `on_wake`, from a thread, with the queues that are announced. An empty list stands for any."""
+def listen(on_wake: OnWake, may_connect: Callable[[], bool] = lambda: True) -> None:
+    """Call `on_wake`, from a thread, with the queues that are announced. An empty list stands for any.
+
+    It holds a connection to the database only while `may_connect()`.
+    """
     if _redis_settings() is not None:
         _start("jobs-listener", _listen_to_redis, _channel(), on_wake)
     elif notifications.are_supported(connections[DEFAULT_DB_ALIAS]):
-        _start("jobs-listener", _listen_to_postgres, on_wake)
+        _start("jobs-listener", _listen_to_postgres, on_wake, may_connect)
 
 
 def flush() -> None:
     """Give the last wake-ups a moment to leave, before the process exits."""
-    _publisher.is_idle.wait(0.05)
+    _publisher.is_idle.wait(0.1)
 
 
 class _Publisher:
@@ -116,14 +119,16 @@ def _start(name: str, target: Callable[..., None], *args: object) -> None:
     threading.Thread(target=target, args=args, name=name, daemon=True).start()
 
 
-def _listen_to_postgres(on_wake: OnWake) -> None:
+def _listen_to_postgres(on_wake: OnWake, may_connect: Callable[[], bool]) -> None:
     """The worker itself reports an outage of the database."""
     while True:
+        while not may_connect():
+            time.sleep(0.05)
         with suppress(OSError), closing(notifications.Notifications()) as server:
             if server.is_through_a_pooler():
                 logger.info("The database is behind a pooler, so this worker finds new jobs by polling.")
                 return
-            for message in server.listen():
+            for message in server.listen(may_connect):
                 on_wake(message.splitlines())
         time.sleep(RETRY_SECONDS)
 

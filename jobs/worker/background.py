@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from time import monotonic
 from uuid import UUID
 
@@ -20,7 +20,8 @@ MOST_UNANNOUNCED = 5_000
 
 
 class Background:
-    def __init__(self) -> None:
+    def __init__(self, may_connect: Callable[[], bool]) -> None:
+        self._may_connect = may_connect
         self.has_no_connection = False
         self._ended: list[Mapping[UUID, bool]] = []
         self._sending = threading.Lock()
@@ -60,11 +61,15 @@ class Background:
         database = Database(is_quiet=True)
         while not self._is_closed:
             self._wake.clear()
-            self.send_signals(database)
-            self._tidy(database)
-            self.has_no_connection = not database.is_ready
-            wait = RETRY_SECONDS if self._ended else min(self._fold_at, self._prune_at) - monotonic()
-            if not sessions.has_a_server(database.connection):  # A fork must not inherit its locks.
+            wait, had_signals = RETRY_SECONDS, bool(self._ended)
+            if self._may_connect():
+                self.send_signals(database)
+                self._tidy(database)
+                self.has_no_connection = not database.is_ready
+                if not self._ended:
+                    wait = min(self._fold_at, self._prune_at) - monotonic()
+            # It is kept only for a stream of signals. On SQLite, a fork must not inherit its locks.
+            if not (had_signals and sessions.has_a_server(database.connection)):
                 database.close()
             self._wake.wait(max(0, wait))
         database.close()

@@ -50,6 +50,10 @@ class Database:
     def is_ready(self) -> bool:
         return monotonic() >= self.retry_at
 
+    def is_connected(self) -> bool:
+        """Safe from any thread. Until the supervisor's is, no other thread takes one of the server's."""
+        return self.connection.connection is not None
+
     @contextmanager
     def tolerated(self, doing: str, writes: bool = True, may_be_slow: bool = False) -> Iterator[None]:
         """An error ends the block and is kept in `error`. `doing` completes the words "Could not"."""

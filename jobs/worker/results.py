@@ -70,7 +70,7 @@ class ResultWriter:
             self._take_in(stored)
         now = monotonic()
         if not self._database.is_ready or now < self.next_due:
-            if self._thread and now > self._used_at + IDLE_SECONDS:
+            if self._thread and (now > self._used_at + IDLE_SECONDS or not self._database.is_ready):
                 self.close()
             return
         in_thread = now >= self._alone_until and is_busy()

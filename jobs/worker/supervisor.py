@@ -77,9 +77,9 @@ class Supervisor:
         self._leasing = Leasing(database, holdings, self._processes)
         self._results = ResultWriter(database, holdings, self._on_stored, self.stopping.ring)
         self._maintenance = Maintenance(database, self.name, self.queues, self._on_stored)
-        self._background = Background()
+        self._background = Background(database.is_connected)
         self._take_on_handlers()
-        wakeups.listen(self._on_wake)
+        wakeups.listen(self._on_wake, database.is_connected)
 
     def _turn(self) -> None:
         if self.stopping.asked and not self._has_said_stopping:

@@ -4,7 +4,7 @@ import time
 
 import pytest
 import rq
-from django.db import connection
+from django.db import connection, transaction
 from redis import Redis
 
 from jobs.models import Attempt, WorkItem
@@ -167,18 +167,17 @@ def test_a_connection_that_goes_silent_is_given_up_in_time_to_keep_the_lease(fle
 
 
 @pytest.mark.postgres
-def test_without_redis_an_idle_worker_is_woken_through_postgresql(fleet):
+def test_without_redis_an_idle_worker_is_woken_through_postgresql(fleet, settings):
+    settings.RQ_QUEUES = {}
     fleet.site.write_module("no_polling", NO_POLLING)
     fleet.start(way="work")
     listening = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND query LIKE 'LISTEN%'"
     wait_until(lambda: run(listening))
 
     for queue in ("default", "Bulk Mail"):
-        job = fleet.site.run("shell", "-v0", "-c", ENQUEUE.format(queue)).stdout.strip()
-        wait_until(lambda: not WorkItem.objects.live().filter(job_id=job).exclude(state="succeeded").exists())  # noqa: B023
-
-
-ENQUEUE = "from tests.worker.handlers import serial; print(serial.using(queue={!r}).enqueue('pid').id)"
+        with transaction.atomic():
+            job = serial.using(queue=queue).enqueue("pid")
+        result_of(job)
 
 
 @on_sqlite
