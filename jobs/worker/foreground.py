@@ -48,6 +48,9 @@ def run_here(job_id: UUID, actor: Actor, on_failure: Callable[[BaseException], N
         if inline.attempt.error:
             with suppress(KeyboardInterrupt):
                 on_failure(inline.attempt.error)
+        # On SQLite, the handler's own transaction may have kept the lease from being renewed.
+        if leases.renew([batch]) or leases.revoked([batch]):
+            outcome.kind = Attempt.STOPPED
         while (settled := settle([Report(batch, work, outcome)], registry.handler_limits())).deferred:
             sleep(0.05)
     announce(settled.ended)

@@ -9,7 +9,7 @@ from asgiref.sync import async_to_sync, sync_to_async
 
 from jobs.core.work import Batch, Outcome, Work
 from jobs.declaring.registry import registry
-from jobs.engine import steps
+from jobs.engine import leases, steps
 from jobs.worker.messages import Note, StepEnded
 from jobs.worker.records import AttemptRecord
 from jobs.worker.running import databases
@@ -69,6 +69,7 @@ class InlineAttempt:
         return await sync_to_async(self._store)(step)
 
     def _store(self, step: StepEnded) -> bool:
+        leases.renew([self._batch])  # On SQLite, a long transaction in the step may have outlasted it.
         return steps.store([step.result_of(self._batch, self.attempt.work)])[0]
 
 

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 
+import psutil
 from django.contrib.auth.models import Group
 from django.db import DatabaseError, connection, transaction
 
@@ -146,7 +147,7 @@ def use_a_process_pool(key):
 
 
 def kill_the_worker(key):
-    os.kill(os.getppid(), signal.SIGKILL)
+    psutil.Process().parent().parent().kill()
     time.sleep(300)
 
 

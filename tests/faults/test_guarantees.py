@@ -7,7 +7,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from jobs.engine.operate import act
-from jobs.models import Attempt, Job, WorkItem
+from jobs.models import Attempt, Job, Lease, WorkItem
 from tests.faults import handlers
 from tests.faults.fleet import (
     OPERATOR,
@@ -56,7 +56,6 @@ def test_2_a_frozen_worker_loses_its_handler_and_cannot_change_the_job_when_it_w
     job = handlers.gated.enqueue("a")
     sleeper = fleet.start(lease=3)
     first = ledger.wait_for("start")
-    wait_until(lambda: WorkItem.objects.get().action_id)
     supervisor = supervisor_of(first)
     with transaction.atomic():  # Frozen with SQLite's write lock, it would stop every other worker.
         supervisor.suspend()
@@ -95,7 +94,7 @@ def test_2_leases_use_the_clock_of_the_database(fleet, ledger):
     fleet.start()
     ledger.wait_for("start", "b")
 
-    assert not WorkItem.objects.filter(lease_until__gt=timezone.now() + timedelta(minutes=1)).exists()
+    assert not Lease.objects.filter(expires__gt=timezone.now() + timedelta(minutes=1)).exists()
     ledger.open_gate("a", "b")
     wait_for_state("succeeded", first, second)
     assert ledger.keys("start") == ["a", "b"]

@@ -4,7 +4,7 @@ import psutil
 from django.contrib.auth.models import Group
 
 from jobs.core.work import MAX_LOGS
-from jobs.declaring.declarations import Handler
+from jobs.declaring.handler import Handler
 from jobs.engine.operate import act
 from jobs.models import Attempt, WorkItem
 from tests.faults import handlers
@@ -81,7 +81,7 @@ def test_an_endless_log_is_cut_and_a_huge_result_is_refused(fleet, ledger):
 
     logs = Attempt.objects.get(job_id=chatty.id).logs
     assert MAX_LOGS < len(logs) < MAX_LOGS + 100
-    assert logs.endswith("[The log was cut at 64,000 characters.]\n")
+    assert "characters of the log were left out here" in logs
     assert "the limit is 1 MB" in fresh(huge).error
     assert outcomes(huge) == ["failed"]
 
@@ -100,9 +100,9 @@ def test_when_only_the_child_is_killed_its_subprocess_goes_too_and_the_job_is_re
 
 @on_sqlite
 def test_a_job_that_the_worker_cannot_import_waits_and_stalls_nothing(fleet, ledger):
-    stranger = Handler(handlers.plain, name="not.deployed.yet", priority=100).enqueue("stranger")
+    unknown = Handler(handlers.plain, name="not.deployed.yet", priority=100).enqueue("unknown")
     job = handlers.quick.enqueue("known")
 
     assert fleet.launch("--burst").wait(60) == 0
 
-    assert (fresh(job).state, fresh(stranger).state, fresh(stranger).attempts) == ("succeeded", "ready", 0)
+    assert (fresh(job).state, fresh(unknown).state, fresh(unknown).attempts) == ("succeeded", "ready", 0)

@@ -6,15 +6,15 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from django.db import connection, transaction
 
-from jobs.core.work import Outcome
-from jobs.engine import leases, schedules
+from jobs.core.work import Limits
+from jobs.engine import delays, leases, schedules
 from jobs.engine.claim import Claimer
 from jobs.engine.operate import act
 from jobs.engine.prune import prune
-from jobs.engine.settle import settle
 from jobs.errors import JobsError, NotFound, Refused
-from jobs.models import Attempt, Job, WorkItem
+from jobs.models import Attempt, Job, Lease, WorkItem
 from jobs.stats import counts
+from tests.engine.helpers import finish, room
 from tests.faults import handlers
 from tests.faults.fleet import OPERATOR, expire_leases, fresh, outcomes
 from tests.support.waiting import wait_until
@@ -52,11 +52,7 @@ def is_blocking_someone():
 
 
 def claim(name="quick", limit=None):
-    return Claimer("test", None, {name: limit}).claim(lambda handler: 1)
-
-
-def finish(batch, kind=Attempt.SUCCEEDED, **details):
-    return settle(batch, [(work, Outcome(kind, 0, 0, **details)) for work in batch.work])
+    return Claimer("test", None, {name: Limits(limit)}).claim(room())
 
 
 def doing(action, job):
@@ -107,7 +103,7 @@ def test_a_finish_at_the_last_moment_then_a_rescue(job):
 
     def finish_just_in_time():
         # To the rescuer, who cannot see this transaction, the lease has run out.
-        WorkItem.objects.update(lease_until=batch.claimed + timedelta(hours=1))
+        Lease.objects.update(expires=batch.claimed + timedelta(hours=1))
         return finish(batch)
 
     ended, _ = race(finish_just_in_time, leases.rescue)
@@ -125,7 +121,7 @@ def test_a_rescue_then_a_late_finish(job):
     assert (ended, fresh(job).state, outcomes(job)) == ({}, "ready", ["lost"])
     rerun = claim()
     assert finish(late, result='"late"') == {}
-    assert not leases.renew(late, late.work[0], Outcome(Attempt.RUNNING, 0, 0))
+    assert leases.renew([late]) == {late.lease}
     assert finish(rerun, result='"rerun"') == {job.id: True}
     assert (fresh(job).result, counts.lifetime()) == ("rerun", (1, 0))
 
@@ -169,45 +165,45 @@ def test_two_claims_race_for_the_last_slot(job):
 def test_a_claim_that_is_stuck_on_a_limited_handler_blocks_no_other_handler():
     handlers.one_at_a_time.enqueue("a")
     other = handlers.quick.enqueue("b")
-    both = Claimer("rival", None, {"one_at_a_time": 1, "quick": None})
+    both = Claimer("rival", None, {"one_at_a_time": Limits(1), "quick": Limits()})
     with ThreadPoolExecutor(1) as pool, transaction.atomic():
         claim("one_at_a_time", limit=1)
-        batch = pool.submit(both.claim, lambda handler: 1).result(timeout=30)
+        batch = pool.submit(both.claim, room()).result(timeout=30)
         pool.submit(lambda: connection.close())
 
     assert [work.job_id for work in batch.work] == [other.id]
 
 
-def enqueue_twin():
-    return handlers.quick.using(unique_key="key").enqueue("twin")
+def enqueue_unique():
+    return handlers.quick.using(unique_key="key").enqueue("duplicate")
 
 
 def test_two_enqueues_race_for_a_unique_key():
-    winner, loser = race(enqueue_twin, enqueue_twin)
+    winner, loser = race(enqueue_unique, enqueue_unique)
 
     assert winner.id == loser.id == Job.objects.get().id
 
 
 @pytest.fixture
 def failed_holder():
-    job = enqueue_twin()
+    job = enqueue_unique()
     finish(claim(), Attempt.FAILED, error="boom")
     return job
 
 
-def test_a_twin_is_enqueued_then_a_retry_is_refused_by_its_name(failed_holder):
-    twin, refusal = race(enqueue_twin, doing("retry", failed_holder))
+def test_a_duplicate_is_enqueued_then_a_retry_is_refused_by_its_name(failed_holder):
+    duplicate, refusal = race(enqueue_unique, doing("retry", failed_holder))
 
-    assert f"job {twin.id} has the same unique_key" in str(refusal)
-
-
-def test_a_retry_then_a_twin_is_enqueued(failed_holder):
-    _, twin = race(doing("retry", failed_holder), enqueue_twin)
-
-    assert twin.id == failed_holder.id
+    assert f"job {duplicate.id} has the same unique_key" in str(refusal)
 
 
-def test_a_job_keeps_its_unique_key_through_rescue_and_backoff_so_no_twin_can_stop_the_sweep():
+def test_a_retry_then_a_duplicate_is_enqueued(failed_holder):
+    _, duplicate = race(doing("retry", failed_holder), enqueue_unique)
+
+    assert duplicate.id == failed_holder.id
+
+
+def test_a_job_keeps_its_unique_key_through_rescue_and_backoff_so_no_duplicate_can_stop_the_sweep():
     job = handlers.patient.using(unique_key="key").enqueue("a")
     again = handlers.patient.using(unique_key="key")
 
@@ -218,7 +214,7 @@ def test_a_job_keeps_its_unique_key_through_rescue_and_backoff_so_no_twin_can_st
     finish(claim("patient"), Attempt.FAILED, error="boom", retry_in=3600)
     assert again.enqueue("c").id == job.id
 
-    assert schedules.release_due(early=True) == 1
+    assert delays.release_due(early=True) == 1
     assert finish(claim("patient")) == {job.id: True}
 
 
@@ -240,5 +236,5 @@ def test_the_next_execution_waits_for_the_handler_of_one_that_was_failed_by_hand
 
     assert claim() is None
     finish(failed, Attempt.STOPPED)
-    assert schedules.release_due(early=True) == 1
+    assert delays.release_due(early=True) == 1
     assert finish(claim()) == {job.id: True}

@@ -1,10 +1,10 @@
 """Our worker class still does what RQ's own does."""
 
-import os
 import signal
 import time
 from datetime import timedelta
 
+import psutil
 import pytest
 import rq
 from redis import Redis
@@ -13,7 +13,7 @@ from rq.command import send_shutdown_command
 from jobs.models import Job
 from jobs.worker.stopping import ECHO_SECONDS
 from tests.faults import handlers
-from tests.faults.fleet import fresh, supervisor_of, wait_for_state
+from tests.faults.fleet import fresh, wait_for_state
 from tests.faults.passes import on_postgres, on_sqlite
 from tests.support.waiting import wait_until
 
@@ -170,7 +170,7 @@ def test_rqs_loop_is_replaced_when_it_dies_even_during_a_long_job_of_ours(fleet,
     fleet.start()
     ledger.wait_for("start", "ours")
 
-    os.kill(supervisor_of(ledger.wait_for("start", "first")).pid, signal.SIGKILL)
+    psutil.Process(ledger.wait_for("start", "first").pid).parent().kill()
     queue.enqueue(handlers.plain, "second")
 
     ledger.wait_for("end", "second")

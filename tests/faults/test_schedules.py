@@ -7,8 +7,8 @@ from itertools import pairwise
 import pytest
 
 from jobs.db import sql
-from jobs.declaring.registry import Recurring
 from jobs.engine import schedules
+from jobs.engine.recurring import Declaration, declare
 from jobs.models import Job, WorkItem
 from tests.faults import handlers
 
@@ -54,7 +54,7 @@ def test_a_daily_job_fires_once_on_the_night_that_clocks_change(monkeypatch, eve
             yield now
 
     monkeypatch.setattr(sql, "atomic", at_that_time)
-    schedules.declare(Recurring("nightly", "30 2 * * *", "Europe/Paris", handlers.quick_tick))
+    declare([Declaration("nightly", "30 2 * * *", "Europe/Paris", handlers.quick_tick.fields)])
     fired = 0
     while (now := now + timedelta(minutes=10)) < evening + timedelta(hours=8):
         fired += schedules.fire_ticks(["nightly"])

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from jobs.engine.operate import act
-from jobs.models import Worker, WorkItem
+from jobs.models import Lease, Worker, WorkItem
 from jobs.worker.stopping import ECHO_SECONDS
 from tests.faults import handlers
 from tests.faults.fleet import OPERATOR, fresh, outcomes, supervisor_pids, wait_for_state
@@ -58,14 +58,14 @@ def stop_the_service(worker, site):
 )
 def test_5_at_a_signal_workers_claim_no_more_finish_their_jobs_and_exit_with_0(fleet, ledger, send):
     active = handlers.gated.enqueue("active")
-    worker = fleet.start(size=1 if fleet.way == "rqworker" else 2)
+    worker = fleet.start(size=1 if fleet.way == "rqworker" else 2, lease=4)
     ledger.wait_for("start")
 
     send(worker, fleet.site)
     worker.wait_for_log(STOPPING, len(supervisor_pids(worker)))
     later = handlers.quick.enqueue("later")
-    lease_until = WorkItem.objects.get(job_id=active.id).lease_until
-    wait_until(lambda: WorkItem.objects.get(job_id=active.id).lease_until != lease_until)
+    expires = Lease.objects.get().expires
+    wait_until(lambda: Lease.objects.get().expires != expires)
     ledger.open_gate("active")
 
     assert worker.wait(30) == 0

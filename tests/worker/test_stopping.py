@@ -3,6 +3,7 @@
 import signal
 import time
 
+import pytest
 from django.db import transaction
 
 from jobs.models import Job, WorkItem
@@ -151,7 +152,7 @@ def test_5_a_signal_lets_every_slot_finish_and_a_second_hands_the_rest_back(flee
     fleet.wait_until_gone()
 
 
-@on_sqlite
+@pytest.mark.postgres
 def test_a_lost_lease_stops_its_handlers_and_a_dead_watchdog_is_replaced(fleet, ledger):
     [job] = crowd([coroutines], 1)
     worker = fleet.start(size=1, way="work")

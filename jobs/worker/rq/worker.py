@@ -13,7 +13,6 @@ from time import monotonic, sleep
 from typing import Any
 
 import redis
-import rq
 from django.db import Error, connection
 from redis import RedisError
 from rq import worker_registration
@@ -26,6 +25,7 @@ from jobs.engine.claim import Order
 from jobs.errors import JobsError
 from jobs.worker.logs import show_worker_log
 from jobs.worker.outcomes import logger
+from jobs.worker.rq.recording import RecordingWorker
 from jobs.worker.rq_process import Ending, RQProcess
 from jobs.worker.supervisor import Supervisor
 
@@ -35,7 +35,7 @@ DEQUEUE_SECONDS = 5
 BURST_PATIENCE_SECONDS = 10
 
 
-class Worker(rq.Worker):
+class Worker(RecordingWorker):
     max_connection_wait_time = 1.0
     _checked_at = 0.0
     _rq_process: RQProcess | None = None
@@ -164,11 +164,7 @@ class Worker(rq.Worker):
 
     def execute_job(self, *args: Any, **kwargs: Any) -> None:
         with self._rq_process.busy() if self._rq_process else nullcontext():
-            try:
-                super().execute_job(*args, **kwargs)
-            finally:
-                if self.horse_pid:  # Redis failed while RQ was watching the job, which may yet succeed.
-                    self.wait_for_horse()
+            super().execute_job(*args, **kwargs)
 
     def unsubscribe(self) -> None:
         """RQ's own can wait a minute for its listening thread, which ends with this process anyway."""

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import MethodType
 from typing import Any, TypeVar
 
 from jobs.declaring.context import Context, active
@@ -29,12 +30,12 @@ def inheriting() -> Iterator[None]:
         if attempt := running_attempt():
             context, run = active.get(), thread.run
 
-            def run_in_attempt() -> None:
+            def run_in_attempt(_: threading.Thread) -> None:
                 vars(thread).pop("run", None)
                 active.set(context)
                 run()
 
-            vars(thread)["run"] = run_in_attempt
+            vars(thread)["run"] = MethodType(run_in_attempt, thread)  # Sentry expects a method.
             with _lock:
                 attempt.started_threads = (*filter(_is_unfinished, attempt.started_threads), thread)
         start(thread)

@@ -24,6 +24,7 @@ class LoggingState:
             each: _Settings(each.level, each.propagate, each.disabled, (*each.handlers,), (*each.filters,))
             for each in self._loggers()
         }
+        self._were_closed = self._closed_handlers()
         self._disabled_up_to = self._root.manager.disable
         self._mark()
 
@@ -43,10 +44,12 @@ class LoggingState:
             logger.level, logger.propagate, logger.disabled = saved.level, saved.propagate, saved.disabled
             logger.handlers, logger.filters = list(saved.handlers), list(saved.filters)
         logging.disable(self._disabled_up_to)
-        handlers = (handler for saved in self._settings.values() for handler in saved.handlers)
-        is_whole = not any(getattr(handler, "_closed", False) for handler in handlers)
         self._mark()
-        return is_whole
+        return self._closed_handlers() == self._were_closed
+
+    def _closed_handlers(self) -> set[logging.Handler]:
+        handlers = (handler for saved in self._settings.values() for handler in saved.handlers)
+        return {handler for handler in handlers if getattr(handler, "_closed", False)}
 
     def _mark(self) -> None:
         self._witness.isEnabledFor(logging.INFO)
