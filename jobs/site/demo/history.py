@@ -15,7 +15,7 @@ from jobs.engine import pauses
 from jobs.engine.operate import Actor, act
 from jobs.models import Attempt, History, Job, Step, Throughput, WorkItem
 from jobs.models.counts import EndedBatch, HandlerStats
-from jobs.site.demo import tasks, workload
+from jobs.site.demo import tasks, webhooks, workload
 from jobs.stats import counts
 from jobs.testing import run_jobs
 
@@ -26,6 +26,11 @@ def make() -> None:
     chance = random.Random(1)
     # Denser towards now, so that the last hour's chart is as full as the day's.
     ages = {workload.any_job(chance): 1400 * chance.random() ** 1.6 + 2 for _ in range(300)}
+    ages |= {workload.workflow(chance): minutes for minutes in (12, 95, 610)}
+    # One of its parts fails, so it raises its alert and its last job still waits.
+    ages[workload.workflow(chance, workload.REMOVED_MODULES[0])] = 18
+    for minutes in range(6, 400, 40):
+        ages |= dict.fromkeys(webhooks.publish_order(chance), minutes)
     _run_to_the_end()
     with _bad_release():
         burst = {"label": "spring-sale", "tags": ["eu", "release-2.4"]}

@@ -2,7 +2,7 @@
 
 from django.conf import settings
 from django.contrib.auth.models import User
-from django.db import transaction
+from django.db import connection
 
 from jobs.models import Job
 from jobs.site import private
@@ -17,8 +17,13 @@ def prepare(username: str) -> str:
     if not user.check_password(password):
         user.set_password(password)
         user.save()
-    if not Job.objects.exists():
-        with transaction.atomic():
-            history.make()
+    # Steps cannot run inside a transaction, so a file tells a whole history from an interrupted one.
+    unfinished = settings.JOBS_DATA_DIR / "making-history"
+    if unfinished.exists() or not Job.objects.exists():
+        unfinished.touch()
+        connection.cursor().execute("PRAGMA synchronous=NORMAL")  # Until `serve` closes this connection.
+        Job.objects.all().delete()
+        history.make()
+        unfinished.unlink()
     workload.enqueue_next_minute()
     return password

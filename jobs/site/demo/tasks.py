@@ -5,23 +5,17 @@ import hashlib
 import logging
 import lzma
 import re
-import sysconfig
 import time
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from jobs import PermanentError, current, job, recurring
+from jobs import current, job, recurring
+from jobs.site.demo import pipeline, webhooks  # noqa: F401  (JOBS_MODULES names only this module)
+from jobs.site.demo.library import LIBRARY, source_of
 
 logger = logging.getLogger("demo")
-LIBRARY = Path(sysconfig.get_path("stdlib"))
 CURRENCY_SIGNS = {"EUR": "€", "USD": "$", "GBP": "£", "CHF": "CHF "}
-
-
-def source_of(module: str) -> bytes:
-    if not re.fullmatch(r"\w+(\.\w+)*", module, re.ASCII):
-        raise PermanentError(f"{module!r} is not the name of a module")
-    return LIBRARY.joinpath(*module.split(".")).with_suffix(".py").read_bytes()
 
 
 @job(name="count_words", queue="indexing", api=True)
@@ -80,7 +74,7 @@ def crawl_library(seconds: float) -> int:
     for done, path in enumerate(paths, start=1):
         lines += path.read_bytes().count(b"\n")
         current().add_documents(1)
-        current().progress(done, len(paths))
+        current().progress(done, len(paths), f"Read {path.name}")
         time.sleep(seconds / len(paths))
     return lines
 

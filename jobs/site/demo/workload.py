@@ -8,7 +8,8 @@ from typing import Any
 from django.db import transaction
 
 from jobs.models import Job
-from jobs.site.demo import tasks
+from jobs.site.demo import pipeline, tasks, webhooks
+from jobs.site.demo.library import source_of
 
 MODULES = ["abc", "bisect", "calendar", "cmd", "copy", "csv", "fnmatch", "gzip", "heapq", "queue", "shlex"]
 REMOVED_MODULES = ["sets", "urllib2", "md5", "htmllib", "commands"]
@@ -35,6 +36,11 @@ def collection(chance: random.Random, **options: Any) -> Job:
     return tasks.collect_docstrings.using(**_description(chance) | source | options).enqueue()
 
 
+def workflow(chance: random.Random, *also: str, **options: Any) -> Job:
+    modules = [*chance.sample(MODULES, 5), *also]
+    return pipeline.extract.using(**_description(chance) | options).enqueue(modules)
+
+
 def any_job(chance: random.Random, **options: Any) -> Job:
     described = _description(chance) | options
     module = chance.choice(MODULES)
@@ -48,7 +54,7 @@ def any_job(chance: random.Random, **options: Any) -> Job:
     if roll < 0.87:
         return tasks.verify_checksum.using(**described).enqueue(chance.choice(REMOVED_MODULES))
     if roll < 0.97:
-        budget = len(lzma.compress(tasks.source_of(module), preset=0)) * chance.uniform(0.86, 1.3)
+        budget = len(lzma.compress(source_of(module), preset=0)) * chance.uniform(0.86, 1.3)
         return tasks.compress_module.using(**described).enqueue(module, int(budget))
     return collection(chance, **options)
 
@@ -59,6 +65,10 @@ def enqueue_next_minute() -> None:
     now = int(time.time())
     for second in range(now + now % 2, now + 62, 2):
         any_job(random.Random(second), delay=second - now, unique_key=f"second-{second}")
+    minute = now // 60
+    workflow(random.Random(minute), delay=20, unique_key=f"minute-{minute}")
+    for delay in (5, 25, 45):
+        webhooks.publish_order(random.Random(f"{minute} {delay}"), delay=delay)
     # Only one runs at a time, so the other waits its turn.
     for key in ("first", "second"):
         tasks.crawl_library.using(label="catalogue", tags=["slow"], unique_key=key).enqueue(55)
