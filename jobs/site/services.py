@@ -37,6 +37,14 @@ class Service:
         )
 
 
+def module(name: str, *arguments: str) -> list[str]:
+    return [sys.executable, "-P", "-m", name, *arguments]
+
+
+def web_server(listener: int) -> list[str]:
+    return module("gunicorn", "--config=python:jobs.site.gunicorn", f"--bind=fd://{listener}")
+
+
 def _stop_with_parent() -> None:
     """Even a parent that is killed outright leaves nothing running."""
     if sys.platform == "linux":

@@ -2,7 +2,6 @@
 
 import secrets
 import socket
-import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from http.client import HTTPConnection
@@ -22,19 +21,23 @@ HOST = "127.0.0.1"
 ADMINISTRATOR = "admin"
 
 
-def serve(port: int, with_demo: bool, with_worker: bool) -> int:
-    registry.load()
+def serve(port: int, with_demo: bool, with_worker: bool, reload: bool) -> int:
+    if not reload:  # With it, the worker reports a mistake in the code and waits for the fix.
+        registry.load()
     with _listen(port) as listener, ExitStack() as files:
         _prepare(with_demo)
-        web = _module("gunicorn", "--config=python:jobs.site.gunicorn", f"--bind=fd://{listener.fileno()}")
-        wanted = [Service("web server", web, sockets=[listener.fileno()])]
-        work = _module("jobs.site", "jobs", "work")
+        number = listener.fileno()
+        web = (
+            services.module("jobs.site.web_reloader", str(number)) if reload else services.web_server(number)
+        )
+        wanted = [Service("web server", web, sockets=[number])]
+        work = services.module("jobs.site", "jobs", "work", *["--reload"] * reload)
         if with_worker and with_demo:
             # On the terminal, its log would soon push the login out of sight.
             log = files.enter_context(open(settings.JOBS_DATA_DIR / "worker.log", "w"))
             output.note(f"The worker logs to {log.name}")
             wanted.append(Service("worker", [*work, "--processes=3"], output=log))
-        elif with_worker and (registry.handlers or registry.finders):
+        elif with_worker and (reload or registry.handlers or registry.finders):
             wanted.append(Service("worker", work))
         elif with_worker:
             output.note(f"No worker was started. {NoJobsRegistered()}")
@@ -84,10 +87,6 @@ def _make_first_user() -> str | None:
     password = secrets.token_urlsafe(15)
     User.objects.create_superuser(ADMINISTRATOR, password=password)
     return password
-
-
-def _module(name: str, *arguments: str) -> list[str]:
-    return [sys.executable, "-P", "-m", name, *arguments]
 
 
 def _announce(port: int) -> bool:

@@ -6,6 +6,7 @@ import pytest
 import requests
 
 from jobs.core.states import JOB_STATES
+from jobs.models import ApiKey, Job
 from tests.cli.handlers import add
 from tests.support.servers import free_port
 from tests.support.waiting import wait_until
@@ -17,6 +18,13 @@ from jobs import job
 @job(name="cli_add", queue="cli_sums")
 def add(seconds):
     time.sleep(seconds)
+"""
+VERSIONED = """
+from jobs import job
+
+@job(name="version_{version}", api=True)
+def version():
+    return {version}
 """
 
 
@@ -76,6 +84,23 @@ def test_serve_runs_jobs_and_waits_for_them_until_a_second_signal(site):
 
 
 @pytest.mark.once
+def test_reload_survives_a_syntax_error_and_brings_new_code_to_the_site_and_the_worker(site, admin_user):
+    site.write_module("shop", "def broken(:")
+    server = site.serve("--reload")
+    server.wait_for_log("Waiting for the code to change")
+    with requests.Session() as session:
+        session.trust_env = False
+        session.headers.update(apikey=ApiKey(user=admin_user).issue(), connection="close")
+        for version in (1, 2):
+            (site.folder / "shop.py").write_text(VERSIONED.format(version=version))
+            body = {"handler": f"version_{version}"}
+            wait_until(lambda body=body: session.post(f"{server.url}/api/jobs", json=body).ok, interval=0.2)
+            assert Job.objects.get(**body).wait(30).result == version
+    assert server.stop() == 0
+    wait_until(lambda: not site.survivors())
+
+
+@pytest.mark.once
 def test_a_busy_port_is_one_line_and_changes_nothing(empty_site):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         result = empty_site.run("serve", "--port", taken.getsockname()[1], check=False)
@@ -99,6 +124,8 @@ def test_the_demo_shows_every_state_apart_from_any_real_database(empty_site):
         for state in JOB_STATES:
             wait_until(lambda state=state: search(f"state:{state}"), message=state, interval=0.2)
         assert len({job["handler"] for job in search("state:failed")}) >= 3
+        for handler in ("deliver_webhook", "load_total", "alert_on_call"):
+            assert search(f"handler:{handler} AND state:succeeded"), handler
     assert server.stop() == 0
 
     again = empty_site.serve("--demo", "--no-worker")

@@ -23,14 +23,13 @@ class Command(BaseCommand):
             help="example jobs and a live workload, in a data folder of their own",
         )
         parser.add_argument("--no-worker", action="store_true", help="run only the web server")
+        parser.add_argument("--reload", action="store_true", help="restart when the code changes")
 
     def handle(self, *args: str, **options: Any) -> None:
+        port, no_worker, reload = options["port"], options["no_worker"], options["reload"]
         if options["demo"] and not demo.is_active():
-            demo.restart_inside(
-                ["serve", "--demo", f"--port={options['port']}", *["--no-worker"] * options["no_worker"]]
-            )
+            flags = ["--no-worker"] * no_worker + ["--reload"] * reload
+            demo.restart_inside(["serve", "--demo", f"--port={port}", *flags])
         with clear_errors():
-            status = serving.serve(
-                options["port"], with_demo=options["demo"], with_worker=not options["no_worker"]
-            )
+            status = serving.serve(port, with_demo=options["demo"], with_worker=not no_worker, reload=reload)
         sys.exit(status)
