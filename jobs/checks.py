@@ -24,6 +24,7 @@ from jobs.models import Job
 # The checks with this tag import nothing heavy, so every `jobs` command runs them.
 QUICK = "jobs"
 WORKER_CLASS = "jobs.worker.rq.Worker"
+RECORDING_CLASSES = {"QUEUE_CLASS": "jobs.worker.rq.Queue", "JOB_CLASS": "jobs.worker.rq.Job"}
 NUMBERS = {
     "JOBS_REFRESH_SECONDS": (0.1, 3600),
     "JOBS_LEASE_SECONDS": (0.5, 86_400),
@@ -41,7 +42,7 @@ def check_settings(**kwargs: Any) -> list[CheckMessage]:
 
 @register(Tags.compatibility)
 def check_project(**kwargs: Any) -> list[CheckMessage]:
-    return [*_worker_class(), *_declarations(), *_explorer_apps()] if _modules_are_names() else []
+    return [*_rq_classes(), *_declarations(), *_explorer_apps()] if _modules_are_names() else []
 
 
 @register(Tags.urls)
@@ -154,22 +155,33 @@ def _explorer_apps() -> Messages:
             yield Warning(f"The explorer needs {app!r} in INSTALLED_APPS.", id="jobs.W005")
 
 
-def _worker_class() -> Messages:
+def _rq_classes() -> Messages:
+    queues = getattr(settings, "RQ_QUEUES", None)
     if not apps.is_installed("django_rq"):
-        if getattr(settings, "RQ_QUEUES", None):
+        if queues:
             message = "RQ_QUEUES is set, but without 'django_rq' in INSTALLED_APPS there is no `rqworker`."
             yield Warning(message, id="jobs.W002")
         return
-    chosen = getattr(settings, "RQ", {}).get("WORKER_CLASS")
-    if chosen != WORKER_CLASS and not _extends_our_worker(chosen):
+    rq = getattr(settings, "RQ", {})
+    if not _is_or_extends(rq.get("WORKER_CLASS"), WORKER_CLASS):
         hint = f'Set RQ = {{"WORKER_CLASS": "{WORKER_CLASS}"}}, or a subclass. It runs ordinary RQ jobs too.'
         yield Error('RQ["WORKER_CLASS"] is not ours, so `rqworker` would run no jobs.', hint, id="jobs.E006")
 
+    # Leaving these unset is a fair choice; a class of the project's own is more likely an oversight.
+    places = {"RQ": rq}
+    if isinstance(queues, dict):
+        places |= {f'RQ_QUEUES["{name}"]': queue for name, queue in queues.items()}
+    for place, options in places.items():
+        for key, ours in RECORDING_CLASSES.items():
+            if options.get(key) and not _is_or_extends(options[key], ours):
+                message = f'{place}["{key}"] is not ours, so RQ jobs are not fully recorded while they wait.'
+                yield Warning(message, f"Make it extend {ours}.", id="jobs.W006")
 
-def _extends_our_worker(chosen: Any) -> bool:
+
+def _is_or_extends(chosen: Any, ours: str) -> bool:
     try:
-        return issubclass(
-            import_string(chosen) if isinstance(chosen, str) else chosen, import_string(WORKER_CLASS)
+        return chosen == ours or issubclass(
+            import_string(chosen) if isinstance(chosen, str) else chosen, import_string(ours)
         )
     except (ImportError, TypeError):
         return False

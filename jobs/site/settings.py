@@ -24,7 +24,11 @@ JOBS_AUTO_PRUNE = env.flag("JOBS_AUTO_PRUNE")
 DATABASES = {"default": env.database(JOBS_DATA_DIR)}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
-RQ = {"WORKER_CLASS": "jobs.worker.rq.Worker"}
+RQ = {
+    "WORKER_CLASS": "jobs.worker.rq.Worker",
+    "QUEUE_CLASS": "jobs.worker.rq.Queue",
+    "JOB_CLASS": "jobs.worker.rq.Job",
+}
 RQ_QUEUES = Queues(env.redis_url())
 RQ_SHOW_ADMIN_LINK = False  # django-rq's own pages are open to every staff user
 

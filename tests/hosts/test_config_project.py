@@ -74,7 +74,7 @@ from shop.models import Person
 anonymous, caller, owner = Client(), Client(headers={"apikey": os.environ["KEY"]}), Client()
 owner.force_login(Person.objects.get())
 pages = ["", "/failures", "/queues", "/schedules", "/" + os.environ["JOB"]]
-explorer = owner.get("/ops/jobs").text
+explorer = owner.get("/ops/jobs?queue=mailers").text
 assets = re.findall(r'<(?:script|link)[^>]* (?:src|href)="([^"?]+)', explorer)
 print(json.dumps({
     "own_api": anonymous.get("/ping").text,
@@ -83,6 +83,7 @@ print(json.dumps({
     "job": caller.get("/ops/api/jobs/" + os.environ["JOB"]).json()["job"],
     "search": caller.post("/ops/api/pipelines/jobs/search", {"query": {"query": "queue:mailers"}},
                           content_type="application/json").json()["count"],
+    "rq_jobs": caller.get("/ops/api/jobs?q=rq_job_id:*").json()["records"],
     "index": owner.get("/office/").text,
     "explorer": explorer,
     "pages": [owner.get("/ops/jobs" + page).status_code for page in pages],
@@ -133,6 +134,7 @@ def test_a_host_adds_the_app_the_urls_and_the_rq_setting_and_nothing_else(host):
     assert source.startswith(str(host.programs.parent))
     assert (host.folder / "made-by-rq").is_dir()
     assert (seen["job"]["state"], seen["job"]["result"]) == ("succeeded", "Sent receipt 42")
+    assert [(job["handler"], job["state"]) for job in seen["rq_jobs"]] == [("posix.mkdir", "succeeded")]
     assert seen["job"]["created"].endswith("Z")
     assert (seen["own_api"], seen["no_key"], seen["search"]) == ("pong", 401, 1)
     assert seen["login"].startswith("/office/login/")

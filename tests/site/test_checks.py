@@ -5,13 +5,17 @@ from django.db import connection
 from django.urls import include, path
 
 from jobs import checks
-from jobs.worker.rq import Worker
+from jobs.worker.rq import Job, Queue, Worker
 from tests.cli import handlers
 
 urlpatterns = []
 
 
 class OwnWorker(Worker):
+    pass
+
+
+class OwnQueue(Queue):
     pass
 
 
@@ -59,6 +63,8 @@ def test_the_ready_made_site_lacks_nothing(db):
         ("USE_TZ", False, "jobs.E004", "USE_TZ"),
         ("RQ", {}, "jobs.E006", "jobs.worker.rq.Worker"),
         ("RQ", {"WORKER_CLASS": "rq.SimpleWorker"}, "jobs.E006", "jobs.worker.rq.Worker"),
+        ("RQ", {"JOB_CLASS": "rq.job.Job"}, "jobs.W006", "jobs.worker.rq.Job"),
+        ("RQ_QUEUES", {"low": {"QUEUE_CLASS": "rq.Queue"}}, "jobs.W006", 'RQ_QUEUES["low"]["QUEUE_CLASS"]'),
         ("JOBS_MODULES", ["no_such_module"], "jobs.E007", "no_such_module"),
         ("DATABASE_ROUTERS", [Elsewhere("jobs")], "jobs.E008", "default database"),
         ("DATABASE_ROUTERS", [NeverMigrated("jobs")], "jobs.E008", "default database"),
@@ -104,8 +110,8 @@ def test_a_driver_that_is_too_old_is_named(monkeypatch):
     assert "newer psycopg than 3.1.19" in problems()["jobs.E010"]
 
 
-def test_a_subclass_of_our_worker_will_do(settings):
-    settings.RQ = {"WORKER_CLASS": OwnWorker}
+def test_subclasses_of_our_rq_classes_will_do(settings):
+    settings.RQ = {"WORKER_CLASS": OwnWorker, "QUEUE_CLASS": f"{__name__}.OwnQueue", "JOB_CLASS": Job}
     assert problems() == {}
 
 
