@@ -1,6 +1,7 @@
 """The cursor on which the engine's statements go to PostgreSQL.
 
-Django's own would quote each document into the statement's text, and parse times in Python.
+Django's own would quote each document into the statement's text, and parse times in Python. It is used all
+the same whenever queries are being logged or traced, so that those tools see every statement.
 """
 
 from functools import cache
@@ -12,19 +13,24 @@ from jobs.db import driver
 def execute(database: Any, statement: str, params: Any, prepare: bool) -> list[tuple[Any, ...]]:
     database.close_if_health_check_failed()
     database.ensure_connection()
+    if _is_watched(database):
+        with database.cursor() as watched:
+            watched.execute(statement, params)
+            return watched.fetchall() if watched.description else []
     # It is kept with its connection, because making one takes a tenth of an enqueue.
     cursor = getattr(database, "jobs_cursor", None)
     if cursor is None or cursor.connection is not database.connection:
         cursor = database.jobs_cursor = _cursor_class()(database.connection)
     cursor.prepare = prepare
-    with database.wrap_database_errors:
-        if database.queries_logged:
-            database.make_debug_cursor(cursor).execute(statement, params)
-        elif database.execute_wrappers or database.needs_rollback:
-            database.make_cursor(cursor).execute(statement, params)
-        else:  # Django's wrapper would have nothing to do.
-            cursor.execute(statement, params)
-        return cursor.fetchall() if cursor.pgresult.nfields else []
+    # Django's wrapper runs `execute_wrapper`s, and is what error trackers patch.
+    database.make_cursor(cursor).execute(statement, params)
+    return cursor.fetchall() if cursor.pgresult.nfields else []
+
+
+def _is_watched(database: Any) -> bool:
+    """Tracers replace the connection's `cursor` method, or the driver's class of cursor."""
+    made_by = database.connection.cursor_factory.__module__
+    return database.queries_logged or "cursor" in vars(database) or not made_by.startswith("django.")
 
 
 @cache

@@ -135,7 +135,8 @@ def run(statement: str, params: Sequence[Any] = (), prepare: bool = False) -> li
     if database.vendor == "postgresql":
         return cursor.execute(database, statement, params, prepare)
     with database.cursor() as sqlite:
-        return sqlite.execute(statement, [_for_sqlite(value) for value in params]).fetchall()
+        sqlite.execute(statement, [_for_sqlite(value) for value in params])
+        return sqlite.fetchall()
 
 
 def select(row_type: type[T], statement: str, params: Sequence[Any] = (), prepare: bool = False) -> list[T]:

@@ -80,7 +80,8 @@ class Claimer:
         while self._keys_freed and self._keys_freed[0] < asked_at:
             heapq.heappop(self._keys_freed)
         self.retry_at = self._keys_freed[0] if self._keys_freed else math.inf
-        is_stale, self._survey_expires, expires = asked_at > self._survey_expires, 0, self._survey_expires
+        expires, self._survey_expires = self._survey_expires, 0.0
+        is_stale = asked_at > expires
         # An idle worker must not take SQLite's write lock.
         if is_stale and sql.has_one_writer() and not self.has_work():
             return None

@@ -106,7 +106,7 @@ def open_executions(
     )
     fresh = restarted(now) | {"fanned_out": False, "execution_documents": 0, "result": None}
     fresh |= {"schedule_time": now, "next_tick": None}
-    roots = []
+    roots: list[Row] = []
     for job in jobs:
         start, end = job["query_from"], job["query_to"]
         if ticks:

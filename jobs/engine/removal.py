@@ -73,7 +73,8 @@ def is_unprotected() -> Q:
 
 
 def _relations() -> list[Any]:
-    return list(get_candidate_relations_to_delete(Job._meta))
+    options: Any = Job._meta
+    return list(get_candidate_relations_to_delete(options))
 
 
 def _foreign_relations() -> list[Any]:

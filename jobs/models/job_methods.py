@@ -98,10 +98,11 @@ class JobMethods(models.Model):
     class Meta:
         abstract = True
 
-    def save(self, *, update_fields: Iterable[str] | None = None, **options: Any) -> None:  # type: ignore[override]
+    def save(self, *, update_fields: Iterable[str] | None = None, **options: Any) -> None:
         """On a stored job, write only its name, label, tags and other descriptive text."""
         if self._state.adding:
-            return super().save(**options | {"force_insert": True})
+            options["force_insert"] = True
+            return super().save(**options)
         from jobs.engine import describing
 
         chosen = (
@@ -115,7 +116,7 @@ class JobMethods(models.Model):
 
     def delete(self, *args: Any, **kwargs: Any) -> tuple[int, dict[str, int]]:
         """Remove the job whole. `erase` is the action that keeps its record."""
-        return type(self)._default_manager.filter(id=self.id).delete()
+        return self._rows().filter(id=self.id).delete()
 
     promote = _action("promote")
     retry = _action("retry")
@@ -144,7 +145,7 @@ class JobMethods(models.Model):
         """This job, refreshed, once it has ended in any way. Raises TimeoutError if it has not by then."""
         seconds = float("inf") if timeout is None else values.seconds("timeout", timeout)
         began = time.monotonic()
-        stored = type(self)._default_manager.filter(id=self.id).values_list("stored_state", flat=True)
+        stored = self._rows().filter(id=self.id).values_list("stored_state", flat=True)
         while stored.get() not in (*ENDED, DELETED):
             waited = time.monotonic() - began
             if waited >= seconds:
@@ -161,12 +162,15 @@ class JobMethods(models.Model):
             self.load_snapshot(rows=from_queryset)
             self.reads_state_afresh = False
         elif set(fields).isdisjoint(LIVE):
-            self.__dict__.update(type(self)._default_manager.values(*fields).get(id=self.id))
+            self.__dict__.update(self._rows().values(*fields).get(id=self.id))
         else:
             self.refresh_from_db()
 
+    def _rows(self) -> Any:
+        return type(self)._default_manager
+
     def load_snapshot(self, leaving: Iterable[str] = (), rows: Any = None) -> None:
-        rows = type(self)._default_manager.all() if rows is None else rows
+        rows = self._rows().all() if rows is None else rows
         latest = rows.defer(*leaving).get(id=self.id) if leaving else rows.get(id=self.id)
         self.__dict__.update({name: value for name, value in latest.__dict__.items() if name != "_state"})
         self._state.fields_cache = {}

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 LIVE = ("state", "started", "attempts")
 
 
-class Snapshots(ModelIterable):  # type: ignore[type-arg]
+class Snapshots(ModelIterable):
     """Reads each job's live fields in the statement that reads the rest, so that they all agree."""
 
     def __iter__(self) -> Iterator[Any]:

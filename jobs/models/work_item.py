@@ -83,7 +83,7 @@ def live_state() -> Case:
 class WorkItemQuerySet(PrimaryQuerySet["WorkItem"]):
     def live(self) -> Any:
         """Annotate `state` as it is at this moment."""
-        return self.annotate(state=live_state())
+        return self.annotate(**{"state": live_state()})  # noqa: PIE804 (mypy's plugin sees a second `state`)
 
 
 class AllItems(models.Manager["WorkItem"]):

@@ -37,8 +37,10 @@ def attempts_of(job_id: UUID, limit: int = 100, work_item_id: UUID | None = None
 
 
 def _attempt(item: Any, number: int, outcome: str, started: Any, finished: Any) -> Attempt:
+    if not finished:  # Its id is that of the attempt before.
+        item.action_id = None
     return Attempt(
-        id=item.action_id if finished else None,
+        id=item.action_id,
         job_id=item.job_id,
         work_item_id=item.id,
         number=max(1, number),

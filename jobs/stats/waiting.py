@@ -46,7 +46,7 @@ def why(job_id: UUID) -> list[Reason]:
             Reason("no_worker", f"No live worker has the queue {job.queue} and the handler {job.handler}.")
         )
     if job.state == READY and not job.rq_job_id:
-        declared = next(((each.limits or {}).get(job.handler, {}) for each in workers), {})
+        declared: dict[str, object] = next(((each.limits or {}).get(job.handler, {}) for each in workers), {})
         reasons += _limits(job, msgspec.convert(declared, Limits))
     return reasons
 

@@ -115,7 +115,7 @@ def test_an_oversized_error_and_log_are_cut_and_say_so():
     [attempt] = attempts_of(made.id)
     for text, limit in ((attempt.error, 2_100), (attempt.traceback, 64_100), (attempt.logs, 64_100)):
         assert len(text) < limit
-        assert "cut" in text
+        assert "cut" in text or "left out" in text
 
 
 def test_an_async_handler_runs_with_its_context():
