@@ -14,6 +14,7 @@ from jobs.core.states import CANCELLED, DISCARDED, ENDED, FAILED, READY, RUNNING
 from jobs.db import sql
 from jobs.engine import rq_records, rq_states
 from jobs.engine.actions import ACTIONS, Action
+from jobs.engine.items import FAILED_BY_HAND
 from jobs.engine.rq_commands import Command, Commands, enqueued_now
 from jobs.engine.rq_redis import Server
 from jobs.engine.rq_snapshots import Fields, Ref, Run, Snapshot, number_in, text_in
@@ -22,7 +23,7 @@ from jobs.errors import Refused
 from jobs.models import Attempt
 from jobs.models.rq_job import RQJob
 
-FAILED_BY_HAND = "Failed by hand"
+TRIES = 3
 UNREACHABLE = "its Redis cannot be reached"
 STOPPED_AS = {"fail": FAILED, "cancel": CANCELLED, "discard": DISCARDED}
 
@@ -35,6 +36,10 @@ class Target(NamedTuple):
     record: Record
     # The job that has its id in Redis now, which may be another.
     holder: Snapshot | None
+
+    @property
+    def held(self) -> Fields | None:
+        return self.holder.fields if self.holder else None
 
     @property
     def fields(self) -> Fields | None:
@@ -107,7 +112,14 @@ def perform(action: Action, jobs: Sequence[Identified], now: datetime) -> None:
     for _, server, alike in _by_server(records.values()):
         try:
             if server:
-                _change(action, server, _targets(server, alike), now)
+                targets = _targets(server, alike)
+                for _ in range(TRIES):  # RQ may move a job between the look and the change.
+                    if missed := _change(action, server, targets, now):
+                        targets = [
+                            each for each in _targets(server, missed) if not _refusal(action, each, False)
+                        ]
+                    if not missed or not targets:
+                        break
             elif action.name == "cancel":
                 for record in alike:
                     rq_states.move(record, CANCELLED, now)
@@ -125,10 +137,11 @@ def remove(jobs: Sequence[Identified], now: datetime) -> None:
     perform(ACTIONS["delete"], jobs, now)
 
 
-def _change(action: Action, server: Server, targets: Sequence[Target], now: datetime) -> None:
-    commands = Commands(server)
+def _change(action: Action, server: Server, targets: Sequence[Target], now: datetime) -> list[Record]:
+    """Returns those that RQ moved first."""
+    commands, missed = Commands(server), []
     for target in targets:
-        commands.add(target.record, target.holder and target.holder.fields, _steps(action, commands, target))
+        commands.add(target.record, target.held, _steps(action, commands, target))
     refs = [target.record.ref for target in targets]
     with server.redis.pipeline() as pipeline:
         commands.send(pipeline)
@@ -137,21 +150,24 @@ def _change(action: Action, server: Server, targets: Sequence[Target], now: date
     commands.admit_rate_limited()
     for target, is_done, snapshot in zip(targets, done, server.read(refs, replies), strict=True):
         record = target.record
-        if action.name == "delete":
-            continue
-        if action.stops and (target.is_running or snapshot.status == "started"):
-            _stop(server, record, snapshot, FAILED_BY_HAND if action.name == "fail" else None, now)
-        elif action.revives and is_done:
-            rq_states.move(record, READY, now)
-        state, run = record.state, record.last_run
-        rq_states.apply(record, snapshot, now)
-        if action.name in STOPPED_AS and (is_done or run):
-            record.state, record.event = state, None
-            rq_states.move(record, STOPPED_AS[action.name], now)
+        is_stopped = action.name in ("fail", "cancel") and (target.is_running or snapshot.status == "started")
+        if not is_done and not is_stopped:
+            missed.append(record)
+        elif action.name != "delete":
+            if is_stopped:
+                _stop(server, record, snapshot, FAILED_BY_HAND if action.name == "fail" else None, now)
+            elif action.revives:
+                rq_states.move(record, READY, now)
+            state = record.state
+            rq_states.apply(record, snapshot, now)
+            if action.name in STOPPED_AS:  # RQ has one word for these.
+                record.state, record.event = state, None
+                rq_states.move(record, STOPPED_AS[action.name], now)
+    return missed
 
 
 def _steps(action: Action, commands: Commands, target: Target) -> list[Command]:
-    record, held = target.record, target.holder and target.holder.fields
+    record, held = target.record, target.held
     if action.revives or action.name == "promote":
         fields = (target.fields or record.copy.fields) | enqueued_now()
         if action.revives:

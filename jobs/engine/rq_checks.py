@@ -27,6 +27,7 @@ class Unfinished(NamedTuple):
     is_described: bool
     runner: str | None
     attempt_id: UUID | None
+    id: UUID
 
 
 def unfinished(server: Server) -> Iterator[list[Unfinished]]:
@@ -36,7 +37,7 @@ def unfinished(server: Server) -> Iterator[list[Unfinished]]:
         after = UUID(int=0)
         while server.holds(name) and (batch := _read(copies.filter(server=name, id__gt=after))):
             yield batch
-            after = batch[-1].ref.id or after
+            after = batch[-1].id
 
 
 def running(server: Server) -> list[Unfinished]:
@@ -54,7 +55,7 @@ def _read(copies: QuerySet[RQJob], limit: int | None = BATCH) -> list[Unfinished
     listed, param = sql.id_list([row[0] for row in rows])
     statement = f"SELECT id, rq_job_id, queue, stored_state FROM jobs_job WHERE id IN ({listed})"
     jobs = {id: rest for id, *rest in sql.select(tuple[UUID, str, str, str], statement, [param])}
-    return [Unfinished(Ref(id, *jobs[id][:2]), jobs[id][2], *rest) for id, *rest in rows if id in jobs]
+    return [Unfinished(Ref(id, *jobs[id][:2]), jobs[id][2], *rest, id) for id, *rest in rows if id in jobs]
 
 
 def described(ids: Sequence[UUID]) -> set[UUID]:
@@ -73,7 +74,7 @@ def unrecorded(ids: Sequence[UUID], as_unfinished: bool) -> set[UUID]:
 def note_emptied(server: Server, queue: str) -> None:
     """Ends the records of the queue's jobs that are gone, even of those that Redis had lost before."""
     for batch in unfinished(server):
-        jobs = {job.ref.id: job for job in batch if job.ref.queue == queue}
+        jobs = {job.id: job for job in batch if job.ref.queue == queue}
         gone = [each for each in server.look([job.ref for job in jobs.values()]) if not each.fields]
         for snapshot in gone:
             snapshot.is_removed |= jobs[snapshot.id].state == READY

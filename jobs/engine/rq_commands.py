@@ -18,7 +18,7 @@ from jobs.engine.rq_snapshots import Fields, text_in
 from jobs.engine.rq_states import Record
 
 Command = tuple[str | bytes | float, ...]
-REGISTRIES = {
+REGISTRIES: dict[str, type[registry.BaseRegistry]] = {
     "deferred": registry.DeferredJobRegistry,
     "scheduled": registry.ScheduledJobRegistry,
     "finished": registry.FinishedJobRegistry,
@@ -63,7 +63,7 @@ class Commands:
 
     def send(self, pipeline: Pipeline) -> None:
         """Adds one command, whose reply says for each job whether its change was made."""
-        pipeline.eval(_IF_UNCHANGED, 0, *self._arguments)  # type: ignore[arg-type]
+        pipeline.eval(_IF_UNCHANGED, 0, *self._arguments)
 
     def admit_rate_limited(self) -> None:
         """Call once they have been sent. RQ has had `RateLimit` since 3.0."""

@@ -30,6 +30,8 @@ BATCH = 500
 UNEXPLAINED = "RQ marked the job as failed"
 # The jobs that have succeeded (True) or failed.
 Ended = dict[UUID, bool]
+# Its id, and then the fields of Record from `rq_id` to `due`.
+_StoredJob = tuple[UUID, str, str, str, str, int, int, datetime | None, datetime | None, datetime]
 RQ_ITSELF = {"actor": "rq", "interface": "worker"}
 
 
@@ -109,9 +111,8 @@ def lock(ids: Collection[UUID], snapshots: Iterable[Snapshot] = ()) -> dict[UUID
     listed, param = sql.id_list(ids)
     among = sql.any_of(listed)
     times = ", ".join(sql.time(name) for name in ("stored_started", "finished", "preferred_start_time"))
-    moment = datetime | None
     jobs = sql.select(
-        tuple[UUID, str, str, str, str, int, int, moment, moment, moment],  # type: ignore[valid-type]
+        _StoredJob,
         f"""SELECT id, rq_job_id, queue, handler, stored_state, stored_attempts, max_attempts, {times}
         FROM jobs_job WHERE id {among} AND rq_job_id IS NOT NULL ORDER BY id {sql.for_update()}""",
         [param],
@@ -124,7 +125,7 @@ def lock(ids: Collection[UUID], snapshots: Iterable[Snapshot] = ()) -> dict[UUID
     rows = [row | {"fields": msgspec.json.decode(row["fields"], type=Fields)} for row in rows]
     copies = {copy.id: copy for copy in msgspec.convert(rows, list[Copy], strict=False)}
     # A job that was imported has no copy, and so no server.
-    records = {id: Record(copies.get(id) or Copy(id, "", {}), *columns) for id, *columns in jobs}
+    records = {job[0]: Record(copies.get(job[0]) or Copy(job[0], "", {}), *job[1:]) for job in jobs}
 
     named, named_param = sql.id_list(
         [rq_states.attempt_id(each.id, each.run) for each in snapshots if each.run]

@@ -1,8 +1,9 @@
 """Reads RQ's jobs from Redis as raw bytes. Nothing here opens a pickle, or touches the database."""
 
 import secrets
-from collections.abc import Iterator, Sequence
-from functools import cache, cached_property
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -17,7 +18,7 @@ from redis import Redis, ResponseError
 from redis.client import Pipeline
 from rq.registry import ScheduledJobRegistry
 
-from jobs.engine.rq_snapshots import Ref, Snapshot, record_id, text_in, time_in
+from jobs.engine.rq_snapshots import Fields, Ref, Snapshot, number_in, record_id, text_in, time_in
 
 PREFIX = "rq:jobs-explorer:"
 # A random value that lasts as long as Redis keeps its data.
@@ -32,6 +33,7 @@ class Server:
     def __init__(self, connection: Redis, job_class: type[rq.job.Job] | None = None) -> None:
         self.redis: Any = connection
         self.job_class = job_class or get_job_class()
+        self.address = _address(connection)
 
     @classmethod
     def named(cls, name: str) -> "Server | None":
@@ -40,10 +42,6 @@ class Server:
             return cls(get_connection(name))
         known = (queue for queue in configured_queues() if _address_of_queue(queue) == name)
         return next((cls(get_connection(queue)) for queue in known), None)
-
-    @cached_property
-    def address(self) -> str:
-        return _address(self.redis)
 
     def name_for(self, queue: str) -> str:
         """The queue's name where possible, so that jobs follow the settings to a new Redis."""
@@ -72,14 +70,15 @@ class Server:
         again = {each.id: each for each in self.look(moved)}
         return [again.get(each.id, each) for each in snapshots]
 
-    def ask(self, pipeline: Pipeline, refs: Sequence[Ref]) -> None:
-        """Add the commands whose replies `read` takes."""
+    def ask(self, pipeline: Pipeline, refs: Sequence[Ref], known: Mapping[str, Fields] = {}) -> None:
+        """Add the commands whose replies `read` takes. `known` has queued jobs' hashes, by RQ's id."""
         self.ask_for_mark(pipeline)
         for ref in refs:
-            key = self.job_class.key_for(ref.rq_id)
-            pipeline.hgetall(key)
-            pipeline.pttl(key)
-            pipeline.zscore(ScheduledJobRegistry.key_template.format(ref.queue), ref.rq_id)
+            if ref.rq_id not in known:
+                key = self.job_class.key_for(ref.rq_id)
+                pipeline.hgetall(key)
+                pipeline.pttl(key)
+                pipeline.zscore(ScheduledJobRegistry.key_template.format(ref.queue), ref.rq_id)
 
     def ask_for_mark(self, pipeline: Pipeline) -> None:
         pipeline.execute_command("SETNX", MARK, secrets.token_hex(8))
@@ -91,11 +90,17 @@ class Server:
         _, mark, (seconds, microseconds) = replies[:3]
         return mark.decode(), seconds + microseconds / 1e6
 
-    def read(self, refs: Sequence[Ref], replies: Sequence[Any]) -> list[Snapshot]:
+    def read(
+        self, refs: Sequence[Ref], replies: Sequence[Any], known: Mapping[str, Fields] = {}
+    ) -> list[Snapshot]:
         mark, seen = self.read_mark(replies)
-        snapshots = []
-        for ref, raw, ttl, run_at in zip(refs, replies[3::3], replies[4::3], replies[5::3], strict=True):
-            fields = {name.decode("latin-1"): value.decode("latin-1") for name, value in raw.items()}
+        snapshots, rest = [], iter(replies[3:])
+        for ref in refs:
+            if fields := known.get(ref.rq_id):
+                ttl, run_at = 1000 * number_in(fields, "ttl"), None
+            else:
+                raw, ttl, run_at = islice(rest, 3)
+                fields = {name.decode("latin-1"): value.decode("latin-1") for name, value in raw.items()}
             # After a flush, a running job's heartbeat makes a hash with nothing else in it.
             created = time_in(fields, "created_at") if "data" in fields else None
             holder = record_id(ref.rq_id, created) if created else None
@@ -160,7 +165,7 @@ def _address_of_queue(name: str) -> str | None:
         return None
     try:
         return _address(get_connection(name))
-    except KeyError:
+    except Exception:  # It is not there, or django-rq cannot use its settings either.
         return None
 
 

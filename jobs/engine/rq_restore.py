@@ -27,7 +27,8 @@ def restore(server: Server, ids: Collection[UUID]) -> int:
         lost = [record for record in records.values() if record.state in WAITING and record.copy.mark != mark]
         lost = [record for record in lost if not record.copy.attempt_id]
         latest = _latest(server, {record.rq_id for record in lost})
-        plain, deferred = [], []
+        plain: list[Record] = []
+        deferred: list[Record] = []
         for record in lost:
             if latest.get(record.rq_id, (record.id,))[0] != record.id:
                 _discard(record, "its id was given to another job", now)

@@ -14,6 +14,8 @@ if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
         "transaction_mode": "IMMEDIATE",
         "timeout": 20,
     }
+else:
+    DATABASES["default"]["OPTIONS"] = {"prepare_threshold": 1}
 RQ_QUEUES = {name: {"URL": os.environ["REDIS_URL"]} for name in ("default", "low-priority")}
 
 if os.environ.get("RQ_CLASSES") != "stock":

@@ -3,9 +3,9 @@
 import inspect
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from datetime import UTC, datetime
-from functools import lru_cache, reduce
+from functools import lru_cache
 from typing import Any
 
 from rq.job import Job, Retry
@@ -14,7 +14,7 @@ from jobs import masking
 from jobs.core import values
 from jobs.core.work import MAX_ERROR, MAX_TRACEBACK
 from jobs.engine.rq_snapshots import Call, Run
-from jobs.worker.rq.readable import path_of, readable
+from jobs.worker.rq.readable import path_of, readable, readable_call
 
 # The line that names an exception, after the last frame of a traceback.
 _LAST_FRAME = re.compile(r"^  File .*\n(?:[ \t].*\n)*", re.MULTILINE)
@@ -29,11 +29,10 @@ def call_of(job: Job) -> Call:
         handler = f"{path_of(instance if issubclass(owner, type) else owner)}.{name}".removesuffix(
             ".__call__"
         )
-    call = Call(handler, readable(tuple(job.args)), readable(dict(job.kwargs)))
+    call = Call(handler, *readable_call(tuple(job.args), job.kwargs))
     if function := _loaded(name) if instance is None else getattr(instance, name, None):
-        call.secret_args = _secret_positions(
-            getattr(function, "__func__", function), inspect.ismethod(function)
-        )
+        find = _secret_positions if isinstance(function, Hashable) else _secret_positions.__wrapped__
+        call.secret_args = find(getattr(function, "__func__", function), inspect.ismethod(function))
     # RQ's own description is the call with its arguments, which are shown elsewhere.
     if job.description and not job.description.startswith(f"{name}("):
         call.label = values.storable(job.description, MAX_ERROR)
@@ -44,7 +43,10 @@ def _loaded(path: str) -> Any:
     parts = path.split(".")
     for length in range(len(parts) - 1, 0, -1):
         if module := sys.modules.get(".".join(parts[:length])):
-            return reduce(lambda found, name: getattr(found, name, None), parts[length:], module)
+            found: Any = module
+            for name in parts[length:]:
+                found = getattr(found, name, None)
+            return found
     return None
 
 

@@ -9,7 +9,7 @@ from rq.job import UNEVALUATED
 
 from jobs.engine.rq_redis import Server
 from jobs.engine.rq_snapshots import Ref, Run, Snapshot, record_id
-from jobs.worker.rq import describing
+from jobs.worker.rq import describing, pipelines
 from jobs.worker.rq.delivery import deliver, harmless
 
 
@@ -24,20 +24,27 @@ class Job(rq.job.Job, metaclass=_TakesRQsJobs):
     _is_new = False
     # Whoever is running it will report on it.
     _is_watched = False
+    # At any other time, this object's `meta` may be older than that in Redis.
+    _has_saved_meta = False
     _ending: Run | None = None
 
     @classmethod
     def create(cls, *args: Any, **kwargs: Any) -> "Job":
         job: Any = super().create(*args, **kwargs)
         job._is_new = True
-        return job  # type: ignore[no-any-return]
+        return job
 
-    def save(self, pipeline: Pipeline | None = None, *args: Any, **kwargs: Any) -> None:
-        super().save(pipeline, *args, **kwargs)
+    def save(
+        self, pipeline: Pipeline | None = None, include_meta: bool = True, *args: Any, **kwargs: Any
+    ) -> None:
+        super().save(pipeline, include_meta, *args, **kwargs)
+        if include_meta and self.meta:
+            self._has_saved_meta = True
         self._changed(pipeline)
 
     def save_meta(self) -> None:
         super().save_meta()
+        self._has_saved_meta = True
         self._changed(None)
 
     def set_status(self, status: Any, pipeline: Pipeline | None = None) -> None:
@@ -46,6 +53,7 @@ class Job(rq.job.Job, metaclass=_TakesRQsJobs):
 
     def delete(self, pipeline: Pipeline | None = None, *args: Any, **kwargs: Any) -> None:
         super().delete(pipeline, *args, **kwargs)
+        self._is_new = False
         self._changed(pipeline)
 
     def _handle_success(self, *args: Any, **kwargs: Any) -> None:
@@ -75,6 +83,7 @@ class _ExecuteAndRecord:
 
     def __init__(self, pipeline: Pipeline) -> None:
         self.jobs: dict[int, Job] = {}
+        self.needs_replies = True
         self._pipeline = pipeline
         self._execute = pipeline.execute
 
@@ -84,11 +93,25 @@ class _ExecuteAndRecord:
         if not (own := len(pipeline)):  # It was reset.
             return self._execute(*args, **kwargs)
         server, refs = Server(jobs[0].connection, type(jobs[0])), [ref_of(job) for job in jobs]
-        server.ask(pipeline, refs)
-        replies = self._execute(*args, **kwargs)
+        new = {job.key: job.id for job in jobs if job._is_new}
+        commands = pipelines.commands_in(pipeline) if new else []
+        known = pipelines.queued_by(commands, new)
+        is_plain = not self.needs_replies and len(known) == len(jobs)
+        if is_plain and (mark := pipelines.send_as_one(server, commands)):
+            replies, own = mark, 0
+        else:
+            server.ask(pipeline, refs, known)
+            replies = self._execute(*args, **kwargs)
         with harmless():
-            _deliver(server, jobs, server.read(refs, replies[own:]))
+            _deliver(server, jobs, server.read(refs, replies[own:], known))
         return replies[:own]
+
+
+def execute_unread(pipeline: Pipeline) -> None:
+    """Execute a pipeline whose replies nobody needs."""
+    if isinstance(execute := pipeline.execute, _ExecuteAndRecord):
+        execute.needs_replies = False
+    execute()
 
 
 def ref_of(job: rq.job.Job) -> Ref:
@@ -110,9 +133,10 @@ def record(job: rq.job.Job, is_removed: bool = False, run: Run | None = None) ->
 def _deliver(server: Server, jobs: Sequence[rq.job.Job], snapshots: Sequence[Snapshot]) -> None:
     are_new = True
     for job, snapshot in zip(jobs, snapshots, strict=True):
-        are_new &= vars(job).pop("_is_new", False)
+        is_new = vars(job).pop("_is_new", False)
+        are_new &= is_new
         snapshot.run = snapshot.run or vars(job).pop("_ending", None)
-        if job.origin:
+        if vars(job).pop("_has_saved_meta", False) or (is_new and job.meta):
             snapshot.meta = describing.meta_of(job)
         # A job that was fetched has its pickle closed, and only a worker may open that.
         if job._func_name is not UNEVALUATED and job._args is not UNEVALUATED:

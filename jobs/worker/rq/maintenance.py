@@ -4,10 +4,11 @@ The work comes in short steps, between which the recorder attends to its own wor
 """
 
 import logging
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from time import monotonic, sleep
+from time import monotonic
 from uuid import UUID
 
 from redis import ResponseError
@@ -24,7 +25,8 @@ from jobs.models import Attempt
 from jobs.worker.rq.opening import ENDED_IN_RQ, Opener
 
 logger = logging.getLogger("jobs")
-Steps = Iterator[None]
+# Each step yields whether it is only waiting.
+Steps = Iterator[bool]
 # Each recorder renews a key with this prefix and its own name.
 ALIVE = PREFIX + "alive:"
 # The queues whose ended jobs have been taken in.
@@ -45,6 +47,9 @@ class Maintenance:
         self._queues_to_take_in = queues_to_take_in
         self._mark = ""
         self._steady_since = 0.0
+        self._restored = 0
+        self._are_some_left = False
+        # The jobs that are neither in their queues nor started, and since when.
         self._left_queue: dict[Ref, float] = {}
 
     def interrupt(self) -> None:
@@ -62,7 +67,7 @@ class Maintenance:
         """What costs little however many jobs are waiting."""
         for snapshots in self._server.backlog(BATCH):
             self._opener.store(snapshots)
-            yield
+            yield False
         if self._of_vanished_workers():
             yield from self._wait_for_others()
             self._fail(self._of_vanished_workers())
@@ -71,38 +76,43 @@ class Maintenance:
         self._server.notice_restart()
         self.is_disturbed()
         yield from self.urgent_steps()
-        restored, left_queue = 0, {}
-        oldest: dict[str, int] = {}
+        self._restored, restored_before = 0, -1
+        # A deferred job goes back only after the jobs that it waits for, which may come later in a pass.
+        while self._restored > restored_before and (restored_before < 0 or self._are_some_left):
+            restored_before = self._restored
+            yield from self._pass()
+        if self._restored:
+            logger.warning("Redis had lost %s of RQ's jobs. They are back in it.", f"{self._restored:,}")
+        for queue in self._queues_to_take_in:
+            yield from self._take_in(queue)
+
+    def _pass(self) -> Steps:
+        """Compare every unfinished job with Redis."""
+        self._are_some_left = False
+        oldest: dict[str, list[Ref]] = defaultdict(list)
         for batch in rq_checks.unfinished(self._server):
             batch = [job for job in batch if not job.runner]
             lost, abandoned = self._compare(batch)
             if lost or abandoned:
                 yield from self._wait_for_others()
                 self._fail(abandoned)
-                restored += rq_restore.restore(self._server, [job.ref.id for job in lost if job.ref.id])
+                restored = rq_restore.restore(self._server, [job.id for job in lost])
+                self._restored += restored
+                self._are_some_left |= restored < len(lost)
             for job in batch:
-                if (
-                    job.status == "queued"
-                    and job.mark == self._mark
-                    and oldest.get(job.ref.queue, 0) < OLDEST
-                ):
-                    oldest[job.ref.queue] = oldest.get(job.ref.queue, 0) + 1
-                    if self._has_left_queue(job.ref):
-                        left_queue[job.ref] = self._left_queue.get(job.ref, monotonic())
-            yield
-        if restored:
-            logger.warning("Redis had lost %s of RQ's jobs. They are back in it.", f"{restored:,}")
-        self._left_queue = left_queue
-        self._fail_unstarted(
-            [ref for ref, since in left_queue.items() if monotonic() - since > START_SECONDS]
+                if job.status == "queued" and job.mark == self._mark and len(oldest[job.ref.queue]) < OLDEST:
+                    oldest[job.ref.queue].append(job.ref)
+            yield False
+        now, left = (
+            monotonic(),
+            [ref for refs in oldest.values() for ref in refs if self._has_left_queue(ref)],
         )
-        for queue in self._queues_to_take_in:
-            yield from self._take_in(queue)
+        self._left_queue = {ref: self._left_queue.get(ref, now) for ref in left}
+        self._fail_unstarted([ref for ref, since in self._left_queue.items() if now - since > START_SECONDS])
 
     def _wait_for_others(self) -> Steps:
         while self.is_disturbed() or monotonic() - self._steady_since < GRACE_SECONDS:
-            sleep(0.02)
-            yield
+            yield True
         for snapshots in self._server.backlog(BATCH):
             self._opener.store(snapshots)
 
@@ -127,6 +137,7 @@ class Maintenance:
             elif (
                 (status, mark, run_at) != (job.status.encode(), job.mark, job.run_at)
                 or not job.is_described
+                or not created
                 or _id_of(job.ref.rq_id, created) != job.ref.id
             ):
                 changed.append(job.ref)
@@ -184,6 +195,10 @@ class Maintenance:
         snapshots = [snapshot for snapshot in self._server.look(refs) if snapshot.status == "queued"]
         for snapshot in snapshots:
             now = datetime.now(UTC)
+            # Else RQ would fail it again later, even after a retry.
+            self._server.redis.lrem(
+                self._server.queue(snapshot.queue).intermediate_queue_key, 1, snapshot.rq_id
+            )
             snapshot.is_removed, snapshot.run = True, Run(Attempt.LOST, now, now, error=NOT_STARTED)
         self._opener.store(snapshots)
 
@@ -194,7 +209,7 @@ class Maintenance:
         while page := redis.lrange(queue.key, start, start + BATCH - 1):
             self._record(name, page, is_history=False)
             start += BATCH
-            yield
+            yield False
         waiting = queue.scheduled_job_registry, queue.deferred_job_registry, queue.started_job_registry
         for registry in waiting:
             yield from self._take_in_registry(registry, is_history=False)
@@ -212,7 +227,7 @@ class Maintenance:
         while cursor != 0:
             cursor, page = self._server.redis.zscan(registry.key, cursor or 0, count=BATCH)
             self._record(registry.name, [entry.partition(b":")[0] for entry, _ in page], is_history)
-            yield
+            yield False
 
     def _record(self, queue: str, entries: Sequence[bytes], is_history: bool) -> None:
         if not (rq_ids := [entry.decode(errors="replace") for entry in entries]):

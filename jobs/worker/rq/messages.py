@@ -90,9 +90,9 @@ class Line:
     def send(self, message: Message, asked: float | None = None) -> bool:
         line = b"\n" + msgspec.json.encode(Envelope(message, asked)) + b"\n"
         with self._lock:
-            if self._is_stalled and not select.select([], [self.outlet], [], 0)[1]:
-                return False
             try:
+                if self._is_stalled and not select.select([], [self.outlet], [], 0)[1]:
+                    return False
                 self.outlet.sendall(line)
             except OSError:
                 self._is_stalled = True

@@ -11,7 +11,9 @@ from jobs.engine.rq_redis import Server
 from jobs.engine.rq_snapshots import Ref
 from jobs.worker.rq import describing
 from jobs.worker.rq.delivery import deliver, harmless, when_possible
-from jobs.worker.rq.job import Job, record
+from jobs.worker.rq.job import Job, execute_unread, record
+
+_versions: dict[str, tuple[int, int, int]] = {}
 
 
 class Queue(DjangoRQ):
@@ -22,10 +24,26 @@ class Queue(DjangoRQ):
         if self.job_class is rq.job.Job:
             self.job_class = Job
 
+    def get_redis_server_version(self) -> tuple[int, int, int]:
+        """django-rq makes a new queue and client for each enqueue, and RQ would ask each time."""
+        if not self.redis_server_version:
+            address = Server(self.connection, self.job_class).address
+            self.redis_server_version = _versions[address] = (
+                _versions.get(address) or super().get_redis_server_version()
+            )
+        return self.redis_server_version
+
     def enqueue_job(
         self, job: rq.job.Job, pipeline: Pipeline | None = None, at_front: bool = False, unique: bool = False
     ) -> rq.job.Job:
-        job = super().enqueue_job(job, pipeline, at_front, unique)
+        waits = job._dependency_ids or getattr(job, "has_rate_limit", False)
+        if pipeline is None and self.is_async and not unique and not waits:
+            # RQ would take two round trips. What this saves pays for part of the record.
+            with self.connection.pipeline() as own:
+                job = super().enqueue_job(job, own, at_front, unique)
+                execute_unread(own)
+        else:
+            job = super().enqueue_job(job, pipeline, at_front, unique)
         if self.is_async:
             self._record_unless_seen(job, pipeline, unique)
         return job

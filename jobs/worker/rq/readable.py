@@ -4,6 +4,7 @@ None of the value's own code runs: a `__repr__` may query the database, take any
 """
 
 import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from datetime import date, time, timedelta
 from decimal import Decimal
@@ -14,12 +15,14 @@ from typing import Any
 from uuid import UUID
 
 from django.db.models import Model, QuerySet
+from django.utils.functional import Promise
 
 from jobs.core import values
 
 MAX_CHARACTERS = 64_000
 MAX_STRING = 10_000
 MAX_DEPTH = 20
+MAX_ARGUMENTS = 100
 # What each value costs besides its text, so that very many small ones also reach the limit.
 OVERHEAD = 8
 
@@ -28,13 +31,27 @@ def readable(value: object) -> Any:
     return _Reader().read(value, MAX_DEPTH)
 
 
+def readable_call(args: Sequence[object], kwargs: Mapping[str, object]) -> tuple[list[Any], dict[str, Any]]:
+    """Each argument has its own share, so that a large one hides no other: it may be a secret to mask."""
+    if len(args) + len(kwargs) > MAX_ARGUMENTS:
+        return readable(args), readable(dict(kwargs))
+    share = MAX_CHARACTERS // max(len(args) + len(kwargs), 1)
+    return (
+        [_Reader(share).read(value, MAX_DEPTH) for value in args],
+        {
+            values.storable(str(name), MAX_STRING): _Reader(share).read(value, MAX_DEPTH)
+            for name, value in kwargs.items()
+        },
+    )
+
+
 def path_of(kind: type) -> str:
     return f"{kind.__module__}.{kind.__qualname__}"
 
 
 class _Reader:
-    def __init__(self) -> None:
-        self.room = MAX_CHARACTERS
+    def __init__(self, room: int = MAX_CHARACTERS) -> None:
+        self.room = room
 
     def read(self, value: Any, depth: int) -> Any:
         # Not isinstance, which would make a lazy object such as `request.user` load itself.
@@ -88,7 +105,7 @@ class _Reader:
         return shown if read == count else shown | {"…": f"{count - read:,} more"}
 
 
-def _first(items: Any) -> Any:
+def _first(items: Iterable[Any]) -> Iterator[Any]:
     return islice(items, MAX_CHARACTERS // OVERHEAD)
 
 
@@ -102,6 +119,8 @@ def _name(value: Any, kind: type) -> str:
         return str(value.isoformat())
     if issubclass(kind, UUID | Decimal | timedelta | PurePath):
         return str(value)
+    if issubclass(kind, Promise):
+        return "<lazy value>"
     if kind in (bytes, bytearray):
         return f"<{len(value):,} bytes>"
     return f"<class {path_of(value)}>" if issubclass(kind, type) else f"<{path_of(kind)}>"

@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from time import monotonic, sleep
+from uuid import UUID
 
 from django.db import Error, connection, reset_queries
 from msgspec.structs import replace
@@ -26,7 +27,7 @@ from jobs.engine.rq_states import LOST
 from jobs.models import Attempt, Job, PausedQueue
 from jobs.worker.processes import ignore_stop_signals
 from jobs.worker.rq import delivery
-from jobs.worker.rq.maintenance import ALIVE, Maintenance
+from jobs.worker.rq.maintenance import ALIVE, Maintenance, Steps
 from jobs.worker.rq.messages import (
     PATIENCE_SECONDS,
     Answer,
@@ -57,6 +58,7 @@ NOT_BEGUN = "Redis failed before the job began"
 class Current:
     """The attempt that the worker has in hand."""
 
+    id: UUID
     ref: Ref
     run: Run
     pid: int | None = None
@@ -88,7 +90,8 @@ class Recorder:
         self._held: list[Snapshot] = []
         self._oldest_report = self._latest_report = 0.0
         self._paused: list[int] = []
-        self._steps: Iterator[None] | None = None
+        self._steps: Steps | None = None
+        self._is_waiting = False
         self._has_caught_up = False
         self._spent = self._next_tick = self._next_round = self._database_due = 0.0
         self._is_out = False
@@ -106,13 +109,15 @@ class Recorder:
                 break
             self._do_what_is_due()
         if self._current:
-            self._end(End(self._current.run.id))  # type: ignore[arg-type]
+            self._end(End(self._current.id))
         self._store()
         with suppress(RedisError):
             self._server.redis.delete(ALIVE + self._name)
 
     def _patience(self) -> float:
-        return 0 if self._steps else QUIET_SECONDS if self._reports else 0.25
+        if self._steps and not self._is_waiting:
+            return 0
+        return QUIET_SECONDS if self._reports or self._steps else TICK_SECONDS / 4
 
     def _handle(self, envelope: Envelope) -> None:
         message, may_run = envelope.message, True
@@ -138,22 +143,22 @@ class Recorder:
         if monotonic() >= self._database_due:
             with self._tolerated():
                 is_noted = rq_records.start(ref.id, ref.queue, run.id, self._name)
-                may_run = is_noted or self._may_run(ref)
+                may_run = is_noted or self._may_run(ref.id, ref)
         # A worker that has stopped waiting for the answer is running the job.
         if not may_run and asked and monotonic() - asked < PATIENCE_SECONDS - 1:
             return False
-        self._current = Current(ref, run)
+        self._current = Current(run.id, ref, run)
         self._report(ref, run)
         if not is_noted:
             self._store()
         return True
 
-    def _may_run(self, ref: Ref) -> bool:
+    def _may_run(self, job_id: UUID, ref: Ref) -> bool:
         self._read_paused()
         if ref.queue in [self._queues[position] for position in self._paused]:
             return False
         # It was cancelled between leaving its queue and now.
-        if Job.objects.filter(id=ref.id, stored_state__in=(CANCELLED, DISCARDED, DELETED)).exists():
+        if Job.objects.filter(id=job_id, stored_state__in=(CANCELLED, DISCARDED, DELETED)).exists():
             return self._server.look([ref])[0].status not in ("canceled", "")
         return True
 
@@ -164,7 +169,7 @@ class Recorder:
                 self._paused = [position for position, name in enumerate(self._queues) if name in names]
 
     def _end(self, end: End) -> None:
-        if not (current := self._current) or current.run.id != end.attempt_id:
+        if not (current := self._current) or current.id != end.attempt_id:
             return
         self._current, started, now = None, current.run.started, datetime.now(UTC)
         unknown = (Attempt.LOST, LOST) if current.pid else (Attempt.POSTPONED, NOT_BEGUN)
@@ -201,9 +206,9 @@ class Recorder:
         if self._steps:
             steps, self._steps = self._steps, None
             with self._tolerated():
-                next(steps)
+                self._is_waiting = next(steps)
                 self._steps = steps
-            self._spent += monotonic() - now
+            self._spent += 0 if self._is_waiting else monotonic() - now
 
     def _show_progress(self) -> None:
         if current := self._current:
@@ -223,7 +228,7 @@ class Recorder:
         if not self._steps and monotonic() >= self._database_due and (has_turn or not self._has_caught_up):
             self._steps = self._round(is_full=monotonic() >= self._next_round)
 
-    def _round(self, is_full: bool) -> Iterator[None]:
+    def _round(self, is_full: bool) -> Steps:
         self._spent = 0
         yield from self._maintenance.all_steps() if is_full else self._maintenance.urgent_steps()
         if is_full:

@@ -42,7 +42,7 @@ class RecordingWorker(rq.Worker):
     _recorder: BaseProcess | None = None
     _answer = Answer(0)
     # The job in hand, its attempt's id, and how that has gone so far.
-    _recorded_job: rq.job.Job | None = None
+    _recorded_job: object = None
     _attempt_id = UUID(int=0)
     _run: Run | None = None
 
@@ -213,16 +213,17 @@ class RecordingWorker(rq.Worker):
     def handle_job_failure(
         self,
         job: rq.job.Job,
-        queue: Any,
+        queue: rq.Queue,
         started_job_registry: Any = None,
         exc_string: str = "",
+        *args: Any,
         **kwargs: Any,
     ) -> None:
         if job is self._recorded_job:
             self._run = describing.failed(job, exc_string)
             if self._stopped_job_id == job.id:
                 self._run.outcome = "stopped"
-        super().handle_job_failure(job, queue, started_job_registry, exc_string, **kwargs)
+        super().handle_job_failure(job, queue, started_job_registry, exc_string, *args, **kwargs)
 
     def handle_job_retry(self, job: rq.job.Job, *args: Any, **kwargs: Any) -> None:
         super().handle_job_retry(job, *args, **kwargs)
