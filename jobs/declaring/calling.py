@@ -1,5 +1,6 @@
 """Calls a handler for one attempt: middleware, arguments, the function, and its result."""
 
+import functools
 import inspect
 from collections.abc import Awaitable, Sequence
 from contextlib import ExitStack
@@ -69,8 +70,15 @@ def _stored_arguments(context: Context) -> tuple[list[Any], dict[str, Any], Sequ
 async def _await(context: Context, awaitable: Awaitable[Any]) -> Any:
     """A coroutine cannot query, so the queries that `current()` would make are made around it."""
     if context.work.workflow_id:
-        await sync_to_async(lambda: context.dependencies)()
+        await sync_to_async(_read_dependencies)(context)
     returned = await awaitable
     if context.unchecked_ids:
         await sync_to_async(storing.require_known)(context.unchecked_ids)
     return returned
+
+
+def _read_dependencies(context: Context) -> None:
+    holds_rows = functools.cache(results.holds_rows)
+    for dependency in context.dependencies:
+        if holds_rows(dependency.handler):
+            _ = dependency.result

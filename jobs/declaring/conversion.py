@@ -9,6 +9,7 @@ import typing
 from collections.abc import Collection, Sequence
 from datetime import date, time
 from decimal import Decimal
+from enum import Enum
 from types import NoneType
 from typing import Any, Literal, Union
 
@@ -73,6 +74,8 @@ def load(name: str, annotation: Any, data: Any, get_rows: GetRows) -> Any:
         except (msgspec.ValidationError, TypeError) as error:
             # msgspec may quote the value, which may be a secret.
             problem = str(error).replace(repr(data), "").strip().replace("`", "")
+            if is_subclass(kind, Enum):
+                problem = f"one of {values.shown([member.value for member in kind])}"
             raise Mismatch(f"{name} must be {describe(annotation)} ({problem}).") from None
         return data if kind in PLAIN else loaded
     if is_model(kind):

@@ -20,8 +20,7 @@ KEY = "sentry"
 class SentryMiddleware:
     def __init__(self) -> None:
         # A filter sees every record of its logger and, unlike a handler, changes nothing about where they go.
-        if MAJOR_VERSION >= 3:
-            logging.getLogger("jobs.worker").addFilter(_report_logged_error)
+        logging.getLogger("jobs.worker").addFilter(_report_logged_error)
 
     def enqueue(self, metadata: dict[str, Any]) -> None:
         if _is_on() and (trace := sentry_sdk.get_traceparent()):
@@ -80,19 +79,25 @@ def _span(current: "Context") -> Any:
 
 def _capture(error: BaseException, **scope: Any) -> None:
     event, hint = event_from_exception(error, mechanism={"type": "jobs", "handled": False})
+    # Sentry hides secrets by a variable's name, and our own frames hold the arguments as a bare list.
+    for each in event["exception"]["values"]:
+        for frame in each.get("stacktrace", {}).get("frames", ()):
+            if str(frame.get("module")).startswith("jobs."):
+                frame.pop("vars", None)
     sentry_sdk.capture_event(event, hint=hint, **scope)
     error.__dict__["_jobs_sent_to_sentry"] = True
 
 
 def _report_logged_error(record: logging.LogRecord) -> bool:
-    """Version 3 makes no events of log records, which is how a timeout or a lost worker is reported."""
+    """A timeout or a lost worker is only logged, and version 3 makes no events of log records."""
     if record.levelno >= logging.ERROR and _is_on():
         tags = {
             name: getattr(record, name) for name in ("job_id", "job_name", "queue") if hasattr(record, name)
         }
         error = record.exc_info[1] if record.exc_info else None
-        if error is None:
+        if error is not None:
+            if "_jobs_sent_to_sentry" not in error.__dict__:
+                _capture(error, tags=tags)
+        elif MAJOR_VERSION >= 3:
             sentry_sdk.capture_message(record.getMessage(), "error", tags=tags, fingerprint=[str(record.msg)])
-        elif "_jobs_sent_to_sentry" not in error.__dict__:
-            _capture(error, tags=tags)
     return True

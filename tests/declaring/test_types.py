@@ -224,6 +224,16 @@ def test_a_model_instance_is_read_afresh_and_a_deleted_one_fails_its_job_alone(i
     )
 
 
+def test_a_coroutine_reads_a_dependency_whose_result_is_an_instance():
+    @job
+    async def greet():
+        return current().dependencies[0].result.username
+
+    made = greet.using(after=echo(User, []).enqueue(User.objects.create(username="ann"))).enqueue()
+    run_jobs(raise_errors=True)
+    assert stored(made).result == "ann"
+
+
 def test_an_instance_that_could_not_be_read_again_is_refused():
     group = Group.objects.create(name="g")
     with pytest.raises(InvalidInput, match="User that has not been saved"):
@@ -251,6 +261,7 @@ def test_a_value_that_no_longer_fits_the_code_fails_with_no_retry():
         (int, True, "value must be int"),
         (Annotated[int, Meta(gt=0)], 0, ">= 1"),
         (Literal["a", "b"], "c", "'a' or 'b'"),
+        (Colour, 7, r"one of \[1\]"),
         (UUID, "7", "value must be UUID"),
         (list[date], ["2030-01-02", "soon"], r"value\[1\] must be date"),
         (dict[str, int], [], "must be an object, not list"),
