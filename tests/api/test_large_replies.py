@@ -2,6 +2,7 @@
 
 import json
 import resource
+import tracemalloc
 
 import psutil
 import pytest
@@ -88,3 +89,28 @@ def test_replies_far_larger_than_the_servers_memory_arrive_whole(site):
         cap = process.memory_info().data + 100 * MEGABYTE
         psutil.Process(process.pid).rlimit(resource.RLIMIT_DATA, (cap, cap))
     assert post(300) > 300 * MEGABYTE
+
+
+def test_no_small_request_loads_many_large_jobs_at_once(api, sample, monkeypatch):
+    monkeypatch.setattr(lists, "BATCH_BYTES", 200_000)
+    text, keys = "x" * 200_000, range(50)
+    ids = [str(sample.echo.using(query=text, unique_key=key, delay=60).enqueue(text).id) for key in keys]
+    api.get("dashboard")  # The first request imports the views.
+    for request in (
+        ("GET", "jobs", b""),
+        ("GET", "work-items", b""),
+        ("GET", "queues/default/jobs/list?limit=50", b""),
+        ("POST", "jobs", [{"handler": "echo", "unique_key": key} for key in keys]),
+        ("POST", "jobs", {"handler": "echo", "after": ids}),
+        ("POST", "jobs/bulk", {"action": "promote", "ids": ids}),
+        ("POST", "jobs", [{"handler": "echo", "unique_key": key, "debounce": 9} for key in keys]),
+        ("POST", "jobs/bulk", {"action": "cancel", "ids": ids}),
+        ("POST", "jobs/bulk", {"action": "delete", "ids": ids}),
+    ):
+        tracemalloc.start()
+        try:
+            response = api.send(*request)
+            assert response.status_code < 300 and sum(map(len, response))
+            assert tracemalloc.get_traced_memory()[1] < 6 * MEGABYTE, request
+        finally:
+            tracemalloc.stop()
