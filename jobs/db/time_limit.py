@@ -54,6 +54,8 @@ def _on_sqlite(database: BaseDatabaseWrapper, deadline: float) -> Iterator[None]
     database.ensure_connection()
     database.connection.set_progress_handler(lambda: time.monotonic() > deadline, _STEPS_BETWEEN_CHECKS)
     try:
-        yield
+        # SQLite does its work as rows are fetched, where a raw cursor raises the driver's own errors.
+        with database.wrap_database_errors:
+            yield
     finally:
         database.connection.set_progress_handler(None, 0)

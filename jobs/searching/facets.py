@@ -22,7 +22,6 @@ from jobs.models.job import live_fields
 from jobs.searching import histogram
 from jobs.searching.errors import SearchTimeout
 from jobs.searching.fields import JOBS
-from jobs.searching.groups import Groups
 from jobs.searching.histogram import Bucket
 from jobs.searching.limit import time_limit
 from jobs.searching.statements import select
@@ -143,8 +142,7 @@ class _Sampler:
         return _Sample(run(*select(Job.objects, self.columns, matching, source)), weight)
 
     def _matches(self, most: int) -> list[tuple[Any, ...]]:
-        matching = Q(JOBS.filters.as_a_set(self.condition), Groups(self.condition).index_hint())
-        sql, params = select(Job.objects, self.columns, matching)
+        sql, params = select(Job.objects, self.columns, JOBS.every_match(self.condition))
         return run(f"{scans.with_limit_hidden(sql)} LIMIT {most}", params)
 
 

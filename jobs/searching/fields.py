@@ -12,8 +12,9 @@ from jobs.models import Job, JobText, WorkItem, text
 from jobs.models.job import live_fields
 from jobs.models.work_item import UNDER_LEASE, live_state
 from jobs.searching import groups
-from jobs.searching.kinds import AnyWorkItem, JobName, Live, Words
+from jobs.searching.kinds import AnyWorkItem, JobName, Live, StartTime, Words
 from jobs_lucene.columns import Choice, Exact, Id, Name, Text, Unfolded
+from jobs_lucene.conditions import Condition
 from jobs_lucene.entries import END
 from jobs_lucene.fields import Field, Fields
 from jobs_lucene.filters import Filters
@@ -30,6 +31,11 @@ class Table:
     filters: Filters
     # The sort fields whose order an index holds.
     indexed: frozenset[str]
+
+    def every_match(self, condition: Condition) -> Q:
+        """The filter that suits reading all of them."""
+        hint = groups.Groups(condition).index_hint() if self is JOBS else groups.work_item_hint(condition)
+        return Q(self.filters.as_a_set(condition), hint)
 
 
 def _state(model: type[Job | WorkItem], succeeded: str, sort: Operand) -> Choice:
@@ -110,10 +116,10 @@ def _table(model: type[Job | WorkItem], job: str, own: Mapping[str, Field], inde
     return Table(fields, Filters(model.objects, job_id.column, JobText, "text"), frozenset(indexed))
 
 
-def _timing(job: str, start: str, query_from: Operand, query_to: Operand) -> dict[str, Field]:
+def _timing(job: str, start: Date, query_from: Operand, query_to: Operand) -> dict[str, Field]:
     return {
         "started": Live(Date, "started", job, "when the job started"),
-        "preferred_start_time": Date(start, "when it was due"),
+        "preferred_start_time": start,
         "query_from": Date(query_from, "the start of the query's window", nullable=True),
         "query_to": Date(query_to, "the end of the query's window", nullable=True),
     }
@@ -127,7 +133,7 @@ JOBS = _table(
         "error": Text("error_text", "anywhere in the latest error", anywhere=True),
         "attempts": Live(Number, "attempts", "", "attempts made at the job"),
         "finished": Date("finished", "when the job ended", nullable=True),
-        **_timing("", "preferred_start_time", "query_from", "query_to"),
+        **_timing("", StartTime("preferred_start_time", "when it was due"), "query_from", "query_to"),
         "work_item_id": AnyWorkItem(),
     },
     indexed={"created", "updated", "job_id"},
@@ -142,7 +148,7 @@ WORK_ITEMS = _table(
         "finished": Date("finished", "when it ended", nullable=True),
         **_timing(
             "job__",
-            "due",
+            Date("due", "when it was due"),
             Coalesce("query_from", "job__query_from"),
             Coalesce("query_to", "job__query_to"),
         ),

@@ -9,7 +9,7 @@ is tried here on a budget, and what one finds steers the next.
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.db.models import Q, Value
@@ -31,6 +31,14 @@ SAMPLE, MODEST, LARGE = 400, 10_000, 100_000
 # How many times quicker it is to walk past a row when its own columns decide.
 CHEAPER_WITHOUT_TEXT = 8
 _UNLIMITED = 2**62
+
+
+class _Walk(NamedTuple):
+    rows: list[Row]
+    # Whether walking further would have added nothing.
+    complete: bool
+    # The share of matches in the second half of the budget.
+    density: float
 
 
 @dataclass
@@ -66,12 +74,12 @@ class Finder:
 
     def find_if_common(self) -> list[Row] | None:
         """Only by walking, and only if matches turn up soon."""
-        sample, complete = self._sample
+        sample, complete, _ = self._sample
         if complete:
             return sample[self.offset :]
         if self._rows_to_walk > 2 * self._modest * self._speed:
             return None
-        rows, complete = self._walk(self._in_scope, 3 * self._modest * self._speed, self.offset, self.size)
+        rows, complete, _ = self._walk(self._in_scope, 3 * self._modest * self._speed, self.offset, self.size)
         return rows if complete else None
 
     @cached_property
@@ -115,11 +123,11 @@ class Finder:
         if not run(any_job, [key, id], prepare=True):
             return []
         jobs = Q(Sql(test, self.order.key, Value(key), "id", Value(id)))
-        rows, complete = self._walk(self._walking(jobs), MODEST, 0, self.needed)
+        rows, complete, _ = self._walk(self._walking(jobs), MODEST, 0, self.needed)
         return rows if complete else None
 
     def _on_a_budget(self) -> list[Row]:
-        sample, complete = self._sample
+        sample, complete, _ = self._sample
         if complete:
             return sample[self.offset :]
         if heads := self._first_of_each_group():
@@ -132,18 +140,17 @@ class Finder:
             if (rows := way()) is not None:
                 return rows
         far = max(LARGE, 3 * self._modest) * self._speed
-        rows, complete = self._walk(self._in_scope, far, self.offset, self.size)
+        rows, complete, _ = self._walk(self._in_scope, far, self.offset, self.size)
         return rows if complete else self._gather(_UNLIMITED)[0]
 
     @cached_property
-    def _sample(self) -> tuple[list[Row], bool]:
+    def _sample(self) -> _Walk:
         return self._walk(self._in_scope, SAMPLE * self._speed, 0, self.needed)
 
     @property
     def _rows_to_walk(self) -> float:
-        """For a full page, if matches go on as in the sample."""
-        found = len(self._sample[0])
-        return self.needed * SAMPLE * self._speed / found if found else math.inf
+        """For a full page, if matches go on as they did at the end of the sample."""
+        return self.needed / self._sample.density if self._sample.density else math.inf
 
     @cached_property
     def _in_scope(self) -> Statement:
@@ -170,19 +177,21 @@ class Finder:
         sql, params = self._select(walked, hit=Joined("OR", [tested]))
         return Statement(f"{sql} {self.order.sql}", params)
 
-    def _walk(self, walking: Statement, most: int, offset: int, size: int) -> tuple[list[Row], bool]:
-        """A page out of the first `most` rows, and whether walking further would have added nothing."""
+    def _walk(self, walking: Statement, most: int, offset: int, size: int) -> _Walk:
+        """A page out of the first `most` rows."""
         # The outer queries keep the order of the inner, and stop it as soon as the page is full.
-        # A walk that spends its budget ends with a row that says so.
+        # A walk that spends its budget ends with a row that says so. Without the OFFSET, SQLite would
+        # sort all the work items.
         found = run(
             f"SELECT sort_key, row_id, hit, number FROM (SELECT *, ROW_NUMBER() OVER () AS number "
-            f"FROM ({walking.sql} LIMIT {most}) walked) numbered "
+            f"FROM ({walking.sql} LIMIT {most} OFFSET 0) walked) numbered "
             f"WHERE hit OR number = {most} LIMIT {size} OFFSET {offset}",
             walking.params,
         )
         rows = self.order.rows(row for row in found if row[2])
         ran_out_of_rows = found[-1][3] < most if found else not offset
-        return rows, len(rows) == size or ran_out_of_rows
+        late = sum(1 for _, _, hit, number in found if hit and number > most / 2)
+        return _Walk(rows, len(rows) == size or ran_out_of_rows, late / (most / 2))
 
     def _first_of_each_group(self) -> Statement | None:
         """If only queues, states and handlers are asked for, an index may hold each group in order."""
@@ -201,8 +210,7 @@ class Finder:
 
     @cached_property
     def _matches(self) -> Statement:
-        matching = self.table.filters.as_a_set(self.condition)
-        return self._select(Q(matching, self.scope, self._groups.index_hint()))
+        return self._select(Q(self.table.every_match(self.condition), self.scope))
 
     def _gather(self, most: int) -> tuple[list[Row], bool]:
         """A page out of `most` matches taken in any order, and whether those were all there are."""

@@ -1,11 +1,11 @@
 """Jobs by queue, stored state and handler, which is how the index `jobs_job_in_queue` holds them.
 
-The names come from that index and not from the kept counts, which can drift.
+The names come from that index and not from the tallies, which can drift.
 """
 
 from django.db.models import Q
 
-from jobs.core.states import JOB_STATES, READY, RUNNING, SCHEDULED, SUCCEEDED
+from jobs.core.states import JOB_STATES, NOT_READY, READY, RUNNING, SCHEDULED, SUCCEEDED
 from jobs.db import scans
 from jobs.models import Job
 from jobs.models.job import UNUSUAL
@@ -15,6 +15,7 @@ COLUMNS = ("queue", "stored_state", "handler")
 _TABLE = Job._meta.db_table
 # A claim, or a time that comes, changes a job's state but not its row.
 _ALSO_STORED_AS = {RUNNING: READY, READY: SCHEDULED}
+_PENDING = {NOT_READY, SCHEDULED, READY, RUNNING}
 
 
 def queues() -> list[str]:
@@ -27,6 +28,14 @@ def handlers() -> list[str]:
 
 def names_a_group(condition: Condition) -> bool:
     return isinstance(condition, OneOf) and condition.name in ("queue", "state", "handler")
+
+
+def work_item_hint(condition: Condition) -> Q:
+    """As `Groups.index_hint`, for single items. An item that has yet to end is in its job's queue."""
+    state = Groups(condition).asked.get("state")
+    if state is None or not state.values <= _PENDING:
+        return Q()
+    return Q(queue__in=queues(), stored_state__in=sorted(_PENDING))
 
 
 class Groups:

@@ -13,7 +13,7 @@ from jobs_lucene.columns import Id
 from jobs_lucene.conditions import EVERYTHING, Condition, Where, all_of, any_of
 from jobs_lucene.entries import DOCUMENT_MARKERS, END
 from jobs_lucene.fields import Context, Field, Range
-from jobs_lucene.ordered import Ordered, Point
+from jobs_lucene.ordered import Date, Ordered, Point
 from jobs_lucene.patterns import Pattern
 from jobs_lucene.sql import Compiled, Sql, among, between, text_order, uuid_text
 from jobs_lucene.text_index import Entry, Inside
@@ -71,6 +71,17 @@ class AnyWorkItem(Field):
         if item.few:
             return Where(Q(id__in=WorkItem.objects.filter(item.q).values("job_id")), few=True)
         return Where(Q(Exists(self.items.filter(item.q))))
+
+
+class StartTime(Date):
+    """When a job was due. Only the delayed jobs have an index of it; for the rest it is `created`."""
+
+    UNDELAYED = Q(preferred_start_time=F("created"))
+
+    def within(self, low: datetime | None, high: datetime | None, **ends: bool) -> Condition:
+        due, created = super().within(low, high, **ends), Date("created").within(low, high, **ends)
+        assert isinstance(due, Where) and isinstance(created, Where)
+        return Where((~self.UNDELAYED & due.q) | (self.UNDELAYED & created.q))
 
 
 class Live(Ordered[Point]):

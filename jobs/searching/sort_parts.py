@@ -17,7 +17,7 @@ from django.db.models.lookups import GreaterThanOrEqual, LessThanOrEqual
 from jobs.models import Job, WorkItem
 from jobs.models.job import is_running
 from jobs.searching.fields import JOBS
-from jobs.searching.kinds import JobName
+from jobs.searching.kinds import JobName, StartTime
 from jobs.searching.order import Key, Order, Row, is_unset
 from jobs_lucene.columns import Choice, Exact, Id, Name, Text
 from jobs_lucene.conditions import EVERYTHING, Condition, Where
@@ -76,7 +76,7 @@ def of(order: Order, needed: int, last: Row | None) -> list[Series]:
             retried = Indexed(Q(stored_attempts__gt=1), name, Where(idle))
             return [_parts(*usual, retried)[::step], [Indexed(is_running(), key)]]
         case "preferred_start_time":
-            undelayed = Q(preferred_start_time=F("created"))
+            undelayed = StartTime.UNDELAYED
             return [[Indexed(~undelayed, key)], [Indexed(Q(), "created", Where(undelayed))]]
         case "duration" if order.descending:
             return [[Indexed(Q(GreaterThanOrEqual(key, SLOW_MILLISECONDS)), key), None]]

@@ -1,11 +1,10 @@
-"""Counts every match of a search. It reads rows and not the kept counts, which can drift."""
+"""Counts every match of a search. It reads rows and not the tallies, which can drift."""
 
 from django.db import connection
-from django.db.models import Q
 
 from jobs.db.sql import run
 from jobs.searching.fields import JOBS, Table
-from jobs.searching.groups import Groups, names_a_group
+from jobs.searching.groups import names_a_group
 from jobs.searching.statements import select
 from jobs_lucene.conditions import EVERYTHING, Condition, InText, all_of, conjuncts, split
 from jobs_lucene.filters import needs_text
@@ -25,5 +24,4 @@ def count(table: Table, condition: Condition) -> int:
 def _counting(table: Table, condition: Condition) -> Statement:
     if table is JOBS and needs_text(condition):
         return table.filters.count_texts(condition, connection.vendor)
-    hint = Groups(condition).index_hint() if table is JOBS else Q()
-    return select(table.filters.rows, {"total": Sql("COUNT(*)")}, Q(table.filters.as_a_set(condition), hint))
+    return select(table.filters.rows, {"total": Sql("COUNT(*)")}, table.every_match(condition))

@@ -9,6 +9,7 @@ from django.db import connection, transaction
 from django.db.models import BooleanField, Q
 from django.db.models.expressions import RawSQL
 
+from jobs.db import sql
 from jobs.errors import InvalidInput
 from jobs.searching import BadQuery, SearchTimeout, limit, parse_jobs, parse_work_items
 from tests.search.rows import store, store_item
@@ -82,6 +83,11 @@ def test_a_slow_search_is_stopped_and_leaves_the_connection_as_it_was(monkeypatc
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
             assert cursor.execute("SHOW statement_timeout").fetchone() == ("0",)
+
+
+def test_a_search_is_stopped_after_its_first_rows_too():
+    with pytest.raises(SearchTimeout), limit.time_limit(0.05):
+        sql.run(f"SELECT 1 UNION ALL SELECT 2 UNION ALL SELECT 3 WHERE {ENDLESS}")
 
 
 def test_a_bad_sort_or_cursor_is_refused():

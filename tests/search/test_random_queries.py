@@ -81,6 +81,7 @@ RANGES = {
     "created": "created",
     "updated": "updated",
     "finished": "finished",
+    "preferred_start_time": "preferred_start_time",
 }
 
 
@@ -107,10 +108,10 @@ def text_term(chance):
 
 def range_term(chance):
     field = chance.choice(list(RANGES))
-    low, high = sorted(chance.choices(range(-5, 1) if field.endswith("ed") else range(-1, 6), k=2))
+    low, high = sorted(chance.choices(range(-5, 1) if field.endswith(("ed", "time")) else range(-1, 6), k=2))
     opening, closing = chance.choice("[{"), chance.choice("]}")
     source = f"{field}:{opening}{low} TO {high}{closing}"
-    if field.endswith("ed"):
+    if field.endswith(("ed", "time")):
         source = f"{field}:{opening}{low:+}h TO {high:+}h{closing}"
         low, high = NOW + timedelta(hours=low), NOW + timedelta(hours=high)
 
@@ -198,7 +199,10 @@ def jobs(django_db_setup, django_db_blocker):
         store(*rows)
         for job in rows:
             own = ("id", "queue", "handler", "created", "updated", "finished", "error")
-            copied = {name: job[name] for name in own} | {"attempts": job["stored_attempts"]}
+            copied = {name: job[name] for name in own} | {
+                "attempts": job["stored_attempts"],
+                "due": job["preferred_start_time"],
+            }
             store_item(
                 job["id"], stored_state=job["stored_state"].replace("succeeded", "completed"), **copied
             )
