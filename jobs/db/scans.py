@@ -110,6 +110,8 @@ def in_utc(moment: datetime | str) -> datetime:
     """A time from a raw row. SQLite's come as text or without a zone, PostgreSQL's in the connection's."""
     if isinstance(moment, str):
         moment = datetime.fromisoformat(moment)
+    if moment.tzinfo is UTC:
+        return moment
     return (moment if moment.tzinfo else moment.replace(tzinfo=connection.timezone)).astimezone(UTC)
 
 

@@ -60,7 +60,7 @@ class Order:
     def rows(self, found: Iterable[tuple[Any, ...]]) -> list[Row]:
         """From the database's rows, which start with the key and the id."""
         read = in_utc if self.kind == "date" else _uuid if self.kind == "id" else None
-        return [Row(read(key) if read and key is not None else key, _uuid(id)) for key, id, *_ in found]
+        return [Row(read(row[0]) if read and row[0] else row[0], _uuid(row[1])) for row in found]
 
     def sorted(self, rows: Iterable[Row]) -> list[Row]:
         return sorted(rows, key=self._place, reverse=self.descending)
