@@ -18,7 +18,7 @@ from jobs.admin import sites
 from jobs.core import values
 from jobs.core.conf import setting
 from jobs.core.states import FAILED
-from jobs.errors import InvalidInput
+from jobs.errors import InvalidInput, Refused
 from jobs.models import Job
 from jobs.permissions import VIEW
 from jobs.stats import counts
@@ -42,7 +42,7 @@ def admin_page(view: str, *methods: str) -> Callable[..., HttpResponse]:
         require(request, VIEW)
         try:
             return import_string(f"jobs.admin.views.{view}")(request, **arguments)
-        except InvalidInput as error:
+        except (InvalidInput, Refused) as error:
             return HttpResponseBadRequest(str(error), content_type="text/plain; charset=utf-8")
 
     # The engine keeps its own transactions short, which a project's ATOMIC_REQUESTS would undo.

@@ -69,7 +69,8 @@ def tree(visibility: Visibility, chosen: WorkItem | None, parameters: QueryDict)
             item,
             depth=min(position, len(branch)),
             is_open=position < len(branch),
-            address="?" + parameters_kept(parameters, bool(state) or not _has_children(item), item=item.id),
+            address="?"
+            + carried_parameters(parameters, bool(state) or not _has_children(item), item=item.id),
             call=calls.get(item.id),
             error=excerpts.first_line(visibility.error(item)),
             percent=progress.percent(item.progress_done, item.progress_total)
@@ -86,10 +87,10 @@ def _has_children(item: WorkItem) -> bool:
     return getattr(item, "has_children", False)
 
 
-def parameters_kept(parameters: QueryDict, keep_page: bool, **added: object) -> str:
+def carried_parameters(parameters: QueryDict, keep_page: bool, **added: object) -> str:
     """The query string for choosing another item, or none."""
-    kept = ("items", "secrets", "page") if keep_page else ("secrets",)
-    return urlencode({name: parameters[name] for name in kept if name in parameters} | added)
+    names = ("items", "secrets", "page") if keep_page else ("secrets",)
+    return urlencode({name: parameters[name] for name in names if name in parameters} | added)
 
 
 def _opened(job: Job, chosen: WorkItem | None, roots: QuerySet[WorkItem]) -> UUID | None:

@@ -80,7 +80,7 @@ def test_a_blank_or_ambiguous_search_cannot_be_acted_on(operator, filters):
 
 
 def test_all_matches_means_those_that_were_confirmed(operator):
-    kept, changed = shop.failed(2, label="x")
+    same, changed = shop.failed(2, label="x")
     shop.completed(label="x")
     later = shop.charge.using(label="x", delay=60).enqueue(error="late")
     confirmed = confirm(operator, "q=label:x", "retry")
@@ -88,7 +88,7 @@ def test_all_matches_means_those_that_were_confirmed(operator):
     shop.after("retry", changed)
     run_jobs(delayed=True)
     assert finish(operator, confirmed) == "1 retried, 3 not eligible / failed"
-    assert shop.states([kept, changed, later]) == ["ready", "failed", "failed"]
+    assert shop.states([same, changed, later]) == ["ready", "failed", "failed"]
 
 
 def test_the_confirmation_counts_only_jobs_that_the_action_fits(operator):

@@ -30,6 +30,8 @@ def sync(zone):
     get_current_job().save_meta()
     if not Path("go").exists():
         raise LookupError(f"no zone {zone}")
+    while not Path("finish").exists():
+        time.sleep(0.02)
 """
 ENQUEUE = (
     "import django_rq; django_rq.get_queue('low-priority').enqueue('served.sync', 'eu', job_id='sync-eu')"
@@ -72,4 +74,12 @@ def test_an_rq_job_is_found_inspected_and_retried_like_any_other(served, page):
     link(page.locator("#fields"), "low-priority").click()
     (served.folder / "go").touch()
     button(rows(page), "Retry").click()
-    expect(rows(page).locator(".badge")).to_have_text("completed", timeout=60_000)
+    expect(rows(page).locator(".badge")).to_have_text("active", timeout=60_000)
+    page.goto("/jobs/queues")
+    link(page.locator("#workers"), "1 RQ job").click()
+    button(rows(page), "Retry").click()
+    page.get_by_text("Why?").click()
+    expect(page.locator("#reasons")).to_contain_text("RQ cannot put back a job that is running")
+    (served.folder / "finish").touch()
+    page.locator("#status-completed").click()
+    expect(rows(page)).to_contain_text(["served.sync"])

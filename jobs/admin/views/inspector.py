@@ -28,7 +28,7 @@ def inspector(request: HttpRequest, job_id: UUID) -> HttpResponse:
         "title": job.job_name or job.handler,
         "job": job,
         "item": item,
-        "whole_job": tree.parameters_kept(request.GET, keep_page=True),
+        "whole_job": tree.carried_parameters(request.GET, keep_page=True),
         "error": visibility.error(job),
         "duration": wording.duration(job.started, job.finished),
         "buttons": buttons.rendered(actions, compact=False),

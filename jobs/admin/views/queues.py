@@ -1,8 +1,9 @@
 """Queues and workers."""
 
 from datetime import timedelta
-from typing import Any
+from typing import NamedTuple
 
+from django.db.models import Count
 from django.http import HttpRequest, HttpResponse, JsonResponse
 
 from jobs.admin import buttons, chart
@@ -11,7 +12,8 @@ from jobs.core.states import FAILED, NOT_READY, READY, RUNNING, SCHEDULED, SUCCE
 from jobs.engine import pauses
 from jobs.engine.actions import OPERATE
 from jobs.errors import InvalidInput
-from jobs.models import Worker
+from jobs.models import PausedQueue, Worker, WorkItem
+from jobs.models.work_item import running_in_rq
 from jobs.stats import health
 from jobs.stats import queues as queue_stats
 
@@ -19,16 +21,33 @@ from jobs.stats import queues as queue_stats
 WORK_SHOWN = 3
 
 
+class QueueRow(NamedTuple):
+    name: str
+    paused: PausedQueue | None
+    oldest_wait: timedelta | None
+    backlog: int
+    later: int
+    active: int
+    completed: int
+    failed: int
+    workers: int
+
+
+class WorkerRow(NamedTuple):
+    worker: Worker
+    work: list[WorkItem]
+    more: int
+    # RQ has its own names for workers, so its jobs are counted by queue.
+    rq_jobs: int
+
+
 def queues(request: HttpRequest) -> HttpResponse:
     known, waits = queue_stats.known(), health.oldest_waits()
     workers, running = health.live_workers(), health.running_work()
+    in_rq = dict(running_in_rq().values_list("queue").annotate(jobs=Count("*")))
     context = {
         "queues": [_queue(queue, waits.get(queue.name), workers) for queue in known],
-        "workers": [
-            {"worker": worker, "work": held[:WORK_SHOWN], "more": max(0, len(held) - WORK_SHOWN)}
-            for worker in workers
-            for held in [running.get(worker.name, [])]
-        ],
+        "workers": [_worker(worker, running.get(worker.name, []), in_rq) for worker in workers],
         "unserved": health.unserved(),
         "charts": chart.charts(),
         "may_pause": request.user.has_perm(OPERATE),
@@ -49,16 +68,21 @@ def switch(request: HttpRequest) -> JsonResponse:
     return JsonResponse({"message": f"Queue {queue} {action}d", "ok": True})
 
 
-def _queue(queue: queue_stats.Queue, oldest_wait: timedelta | None, workers: list[Worker]) -> dict[str, Any]:
+def _queue(queue: queue_stats.Queue, oldest_wait: timedelta | None, workers: list[Worker]) -> QueueRow:
     name, paused, states = queue
-    return {
-        "name": name,
-        "paused": paused,
-        "oldest_wait": oldest_wait,
-        "backlog": states[READY],
-        "later": states[SCHEDULED] + states[NOT_READY],
-        "active": states[RUNNING],
-        "completed": states[SUCCEEDED],
-        "failed": states[FAILED],
-        "workers": sum(worker.serves(name) for worker in workers),
-    }
+    return QueueRow(
+        name,
+        paused,
+        oldest_wait,
+        backlog=states[READY],
+        later=states[SCHEDULED] + states[NOT_READY],
+        active=states[RUNNING],
+        completed=states[SUCCEEDED],
+        failed=states[FAILED],
+        workers=sum(worker.serves(name) for worker in workers),
+    )
+
+
+def _worker(worker: Worker, held: list[WorkItem], in_rq: dict[str, int]) -> WorkerRow:
+    rq_jobs = sum(in_rq.get(queue, 0) for queue in worker.queues or ())
+    return WorkerRow(worker, held[:WORK_SHOWN], max(0, len(held) - WORK_SHOWN), rq_jobs)
