@@ -53,7 +53,7 @@ def run_jobs(
 
 def enqueued(handler: Handler[..., Any], /, **filters: Any) -> list[Any]:
     """The arguments of the handler's waiting jobs, oldest first, each as a `unittest.mock.call`."""
-    waiting = Job.objects.filter(handler=handler.name, state__in=(READY, SCHEDULED, NOT_READY))
+    waiting = Job.objects.filter(Job.state_q((READY, SCHEDULED, NOT_READY)), handler=handler.name)
     calls = []
     for job in waiting.filter(**filters).order_by("created", "id"):
         args, kwargs = job.args or [], job.kwargs or {}

@@ -173,7 +173,7 @@ def _load_collection(
         if len(inner) != len(data):
             raise Mismatch(f"{name} must have {len(inner)} entries, not {len(data):,}.")
         return tuple(load(f"{name}[{n}]", inner[n], item, get_rows) for n, item in enumerate(data))
-    each = inner[0] if inner else Any
+    each: Any = inner[0] if inner else Any
     if is_model(each):
         loaded = _load_rows(f"{name}[...]", each, data, get_rows)
     else:
@@ -210,7 +210,9 @@ def _load_record(name: str, kind: Any, fields: dict[str, Any], data: Any, get_ro
     unknown = data.keys() - fields.keys()
     if unknown and not typing.is_typeddict(kind):
         raise Mismatch(f"{name} has the field {values.shown(min(unknown))}, which {kind.__name__} does not.")
-    if missing := getattr(kind, "__required_keys__", set()) - data.keys():
+    # A TypedDict cannot see NotRequired in an annotation that is still text.
+    absent = getattr(kind, "__required_keys__", set()) - data.keys()
+    if missing := [key for key in absent if typing.get_origin(fields[key]) is not typing.NotRequired]:
         raise Mismatch(f"{name} lacks the field {min(missing)!r}.")
     loaded = {key: load(f"{name}.{key}", fields.get(key, Any), item, get_rows) for key, item in data.items()}
     later = {key: loaded.pop(key) for key in list(loaded) if not _is_passed_to_init(kind, key)}

@@ -49,6 +49,10 @@ class Handler(FunctionLike, Generic[P, R]):
         api: bool = False,
     ) -> None:
         functools.update_wrapper(self, function, updated=())
+        # What the decorators below have added, such as RQ's `delay`.
+        for attribute, value in getattr(function, "__dict__", {}).items():
+            if not attribute.startswith("_") and not hasattr(Handler, attribute):
+                setattr(self, attribute, value)
         self.function = function
         self.name = values.text("name", dotted_path(function) if name is None else name)
         if not self.name.strip():
@@ -97,6 +101,7 @@ class Handler(FunctionLike, Generic[P, R]):
         """A copy that enqueues with these options."""
         changed = object.__new__(type(self))
         changed.__dict__ = {**self.__dict__, "fields": with_options(self.fields, options)}
+        changed.__dict__.pop("enqueue", None)  # RQ's decorator puts its own there, which ignores the options.
         return changed
 
     def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> "Job":

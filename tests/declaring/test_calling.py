@@ -207,3 +207,24 @@ def test_actions_on_a_dependency_have_the_documented_effects(note, action, expec
         getattr(first, action)()
     run_jobs()
     assert [each.state for each in waiting] == expected
+
+
+@pytest.mark.parametrize(("action", "order"), [("retry", [0, 1, 2]), ("requeue", [1, 2, 0])])
+def test_actions_on_a_keys_line_have_the_documented_effects(action, order):
+    ran, failures = [], [ValueError()] if action == "retry" else []
+
+    @job(max_attempts=1)
+    def deliver(n):
+        if failures:
+            raise failures.pop()
+        ran.append(n)
+
+    in_line = deliver.using(concurrency_key=7)
+    first = in_line.enqueue(0)
+    run_jobs()
+    ran.clear()
+    in_line.using(delay=60).enqueue(1)
+    in_line.using(priority=100, delay=60).enqueue(2).promote()
+    getattr(first, action)()
+    run_jobs(delayed=True)
+    assert ran == order

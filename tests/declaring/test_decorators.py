@@ -8,6 +8,7 @@ from unittest import mock
 
 import pytest
 from django.db import transaction
+from redis import Redis
 from rq import Callback, Queue, SimpleWorker
 from rq.serializers import JSONSerializer
 
@@ -168,8 +169,6 @@ def test_a_decorator_without_wraps_hides_neither_types_nor_secrets():
 
 
 def test_rq_enqueues_and_runs_a_declared_function_by_its_path(module, redis_url):
-    from redis import Redis
-
     tasks = module("""
         @job(name="double")
         def double(n):
@@ -186,6 +185,20 @@ def test_rq_enqueues_and_runs_a_declared_function_by_its_path(module, redis_url)
             worker.execute_job(each, queue)
         assert (doubled.return_value(), awaited.return_value()) == (42, 1)
     assert doubled.func_name == Callback(tasks.double).name == "shop_tasks.double"
+
+
+@pytest.mark.django_db
+@pytest.mark.parametrize("order", ["@job\n@rq_job", "@rq_job\n@job"])
+def test_rqs_decorator_and_ours_work_together(module, redis_url, order):
+    tasks = module(
+        "import redis, rq.decorators\n"
+        f"rq_job = rq.decorators.job('default', connection=(server := redis.Redis.from_url({redis_url!r})))\n"
+        f"{order}\ndef send(to): ..."
+    )
+    registry.load()
+    with tasks.server:
+        assert tasks.send.delay("ann").func_name == "shop_tasks.send"
+    assert tasks.send.using(delay=60).enqueue("bob").state == "scheduled"
 
 
 def test_a_handler_can_be_pickled_copied_and_mocked_like_a_function(module):
