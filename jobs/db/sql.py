@@ -307,7 +307,9 @@ def _update(postgres: bool, model: Model, columns: tuple[str, ...], shared: tupl
     source, expressions = _source(postgres, model, columns, shared)
     key = expressions.pop("id")
     changes = ", ".join(f'"{name}" = {expression}' for name, expression in expressions.items())
-    return f"UPDATE {model._meta.db_table} AS t SET {changes} FROM {source} WHERE t.id = {key}"
+    # PostgreSQL can answer this form only by looking each row up, however stale its statistics are.
+    match = f"ANY(ARRAY[{key}])" if postgres and columns else key
+    return f"UPDATE {model._meta.db_table} AS t SET {changes} FROM {source} WHERE t.id = {match}"
 
 
 def _source(

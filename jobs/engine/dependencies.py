@@ -139,7 +139,7 @@ def judge(ids: Collection[UUID]) -> Verdicts:
     )
     statement = f"""
         SELECT id, "when", {tests} FROM jobs_job job
-        WHERE id IN ({listed})
+        WHERE id {sql.any_of(listed)}
             AND (stored_state = '{NOT_READY}' AND execution = 0 AND NOT is_follower) IS TRUE
     """
     rows = sql.select(tuple[UUID, str | None, bool, bool, bool, bool], statement, [param])

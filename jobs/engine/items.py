@@ -67,7 +67,8 @@ def expand(ids: Collection[UUID]) -> None:
     from_job = single_item_columns(connection.vendor) | {"stored_state": "'completed'"}
     sql.run(
         f"""INSERT INTO jobs_workitem ({", ".join(from_job)}) SELECT {", ".join(from_job.values())}
-        FROM jobs_job job WHERE id IN ({listed}) AND (single_item AND stored_state = 'succeeded') IS TRUE""",
+        FROM jobs_job job WHERE id {sql.any_of(listed)}
+            AND (single_item AND stored_state = 'succeeded') IS TRUE""",
         [param],
     )
     WorkItem.stored.filter(id__in=sql.among(ids), full_row=False).update(full_row=True)

@@ -45,7 +45,8 @@ def revoked(batches: Collection[Batch]) -> set[UUID]:
         SELECT id FROM jobs_workitem
         WHERE lease IS NOT NULL AND lease {leases} AND (stored_state = 'running') IS TRUE
     """
-    running = {id.int for (id,) in sql.select(tuple[UUID], statement, [param])}
+    with sql.indexed_reads():
+        running = {id.int for (id,) in sql.select(tuple[UUID], statement, [param])}
     return {work.id for batch in batches for work in batch.work if work.id.int not in running}
 
 

@@ -50,9 +50,9 @@ def lock_jobs(ids: Collection[UUID], skip_locked: bool = False) -> dict[UUID, Lo
             document_count, execution_documents, max_documents, unique_key, is_follower, concurrency_key,
             workflow_id, "when", rq_job_id, schedule, timezone, error IS NOT NULL,
             {sql.time("stored_started")}
-        FROM jobs_job WHERE id IN ({listed}) ORDER BY id {sql.for_update(skip_locked)}
+        FROM jobs_job WHERE id {sql.any_of(listed)} ORDER BY id {sql.for_update(skip_locked)}
     """
-    return {job.id: job for job in sql.select(LockedJob, statement, [param])}
+    return {job.id: job for job in sql.select(LockedJob, statement, [param], prepare=True)}
 
 
 def current_states(jobs: Collection[LockedJob], hold_claims: Iterable[LockedJob]) -> dict[UUID, str]:
@@ -66,7 +66,7 @@ def current_states(jobs: Collection[LockedJob], hold_claims: Iterable[LockedJob]
         for single, match in ((True, "id"), (False, "full_row AND job_id")):
             if chosen := [job.id for job in held if job.single_item == single]:
                 listed, param = sql.id_list(chosen)
-                ready = f"{match} IN ({listed}) AND stored_state IN ('ready', 'running')"
+                ready = f"{match} {sql.any_of(listed)} AND stored_state IN ('ready', 'running')"
                 sql.run(
                     f"SELECT count(*) FROM (SELECT 1 FROM jobs_workitem WHERE {ready} {lock}) held", [param]
                 )

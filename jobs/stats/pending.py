@@ -15,7 +15,7 @@ class Due(NamedTuple):
 def due(declared: Collection[str]) -> Due:
     """Which maintenance has something to do. `declared` names this worker's recurring jobs."""
     now = sql.now()
-    # Each ORDER BY holds the planner to a small index, whatever the statistics say.
+    # Each ORDER BY names the small index that answers it.
     statement = f"""
         SELECT
             (SELECT 1 FROM jobs_workitem WHERE stored_state = 'scheduled' AND due <= {now}
@@ -25,15 +25,17 @@ def due(declared: Collection[str]) -> Due:
                 ORDER BY next_tick LIMIT 1),
             (SELECT 1 FROM jobs_lease WHERE expires <= {now} LIMIT 1)
     """
-    return Due(*map(bool, sql.run(statement, list(declared))[0]))
+    with sql.indexed_reads():
+        return Due(*map(bool, sql.run(statement, list(declared))[0]))
 
 
 def leased_lanes() -> set[tuple[str, str]]:
     """The queue and handler of all work that a worker holds."""
     leases = sql.any_of("SELECT id FROM jobs_lease")
-    return set(
-        sql.run(f"SELECT queue, handler FROM jobs_workitem WHERE lease IS NOT NULL AND lease {leases}")
-    )
+    with sql.indexed_reads():
+        return set(
+            sql.run(f"SELECT queue, handler FROM jobs_workitem WHERE lease IS NOT NULL AND lease {leases}")
+        )
 
 
 def key_checks(handlers: Collection[str]) -> bool:

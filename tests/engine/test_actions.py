@@ -86,13 +86,13 @@ def test_a_job_that_changed_since_it_was_shown_is_not_eligible(broken):
     assert (report.done, report.reasons) == (1, {moved.id: "it was ready and is now running"})
 
 
-def test_of_two_ended_twins_only_one_is_revived(broken):
-    twins = []
+def test_of_two_ended_duplicates_only_one_is_revived(broken):
+    duplicates = []
     for _ in range(2):
-        twins.append(broken.using(unique_key="k").enqueue().id)
+        duplicates.append(broken.using(unique_key="k").enqueue().id)
         run_jobs()
-    report = act_on_ids("retry", twins, OPERATOR)
-    assert (report.done, list(report.reasons)) == (1, twins[1:])
+    report = act_on_ids("retry", duplicates, OPERATOR)
+    assert (report.done, list(report.reasons)) == (1, duplicates[1:])
 
 
 def test_an_action_on_matches_covers_those_at_its_start_and_can_be_repeated(broken, monkeypatch):

@@ -164,9 +164,9 @@ def test_a_unique_key_holds_per_handler_until_the_job_ends(echo):
     assert {each.id for each in once.enqueue_many([(2,), (3,)])} == {first.id}
     assert job(name="other")(lambda: None).using(unique_key="k").enqueue().id != first.id
     run_jobs()
-    twin = once.enqueue(4)
-    assert twin.id != first.id
-    with pytest.raises(Refused, match=str(twin.id)):
+    duplicate = once.enqueue(4)
+    assert duplicate.id != first.id
+    with pytest.raises(Refused, match=str(duplicate.id)):
         act("requeue", first.id, OPERATOR)
 
 
