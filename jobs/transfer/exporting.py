@@ -114,9 +114,9 @@ def _in_parts(records: list[R], key: str, **lists: Callable[[UUID], object]) -> 
     records.reverse()
     while records:
         part.append(record := records.pop())
-        has_list = False
+        has_list, id = False, getattr(record, key)
         for name, list_of in lists.items():
-            if (found := list_of(getattr(record, key))) is not UNSET:
+            if (found := list_of(id)) is not UNSET:
                 setattr(record, name, found)
                 has_list = True
         if has_list or not records:
