@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from django.db import connection, transaction
+from django.db.models import F, TextField
+from django.db.models.functions import Cast
 
 from jobs.db import sql
 
@@ -34,6 +36,12 @@ def stream(statement: str, params: Sequence[Any], rows_at_once: int) -> Generato
         cursor.execute(statement, params)
         while rows := cursor.fetchmany(rows_at_once):
             yield rows
+
+
+def by_id() -> F | Cast:
+    """To order records by their ids, which they select as text."""
+    # SQLite reads the whole of a union unless its order is one of the selected columns.
+    return F("id") if sql.on_postgres() else Cast(F("id"), TextField())
 
 
 def allow_pauses() -> None:

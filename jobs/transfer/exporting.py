@@ -10,6 +10,7 @@ from uuid import UUID
 import msgspec
 from django.core.exceptions import EmptyResultSet
 from django.db.models import F, QuerySet, Value
+from django.db.models.expressions import Combinable
 from msgspec import UNSET, UnsetType
 
 from jobs.core.states import UNFINISHED
@@ -32,17 +33,22 @@ class Table(Generic[R]):
     """One table's records for a list of jobs. `large` names the columns that have no small limit."""
 
     def __init__(
-        self, reader: RecordReader[R], rows: QuerySet[Any], order: Sequence[str], large: Sequence[str] = ()
+        self,
+        reader: RecordReader[R],
+        rows: QuerySet[Any],
+        order: Sequence[str | Combinable],
+        large: Sequence[str] = (),
     ) -> None:
         self.reader = reader
         rows = rows.filter(**{"id__in" if rows.model is Job else "job_id__in": given_ids()})
         self.statement = reader.statement(rows.order_by(*order))
         sizes = rows.values(size=sum(map(ByteLength, large), Value(1)))
-        self.largest = f"SELECT max(size) FROM ({compiled(sizes)}) AS sizes"
+        # Not max(), for which SQLite would read every work item.
+        self.largest = compiled(sizes.order_by("-size")[:1])
 
     def batches(self, ids: Sequence[UUID]) -> Generator[list[R], None, None]:
         params = [sql.id_list(ids)[1]]
-        if largest := sql.run(self.largest, params)[0][0]:
+        for (largest,) in sql.run(self.largest, params):
             for rows in bulk.stream(
                 self.statement, params, min(BYTES_AT_ONCE // largest + 1, MOST_ROWS_AT_ONCE)
             ):
@@ -84,7 +90,7 @@ class Tables:
         )
         sources = columns.WORK_ITEM | columns.PAYLOAD
         item = RecordReader(shapes.ExportedWorkItem, sources, without=["attempt_history", "steps"])
-        self.items = Table(item, WorkItem.objects.live(), ["id"], [*_PAYLOAD, "job__query"])
+        self.items = Table(item, WorkItem.objects.live(), [bulk.by_id()], [*_PAYLOAD, "job__query"])
         attempt = RecordReader(shapes.ExportedAttempt, {"action_id": F("id")})
         large = ["error", "masked_error", "traceback", "logs"]
         self.attempts = Table(attempt, Attempt.objects.all(), ["work_item_id", "-started", "-id"], large)

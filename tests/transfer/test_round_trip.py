@@ -1,3 +1,4 @@
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -5,6 +6,7 @@ from django.db import connection
 
 from jobs import current, job, searching
 from jobs.core.states import JOB_STATES
+from jobs.db import sql
 from jobs.engine.operate import act
 from jobs.engine.pauses import pause
 from jobs.engine.recurring import Declaration, declare
@@ -123,3 +125,17 @@ def test_the_commands_carry_history_from_postgresql_to_sqlite_and_back(site, var
     wipe()
     site.run("jobs", "import", "back.jsonl", "--resume")
     assert exported() == content.encode()
+
+
+@pytest.mark.sqlite
+def test_no_statement_of_an_export_reads_a_whole_table(db):
+    for table in vars(exporting.Tables()).values():
+        for statement in (table.largest, table.statement):
+            plan = [row[-1] for row in sql.run(f"EXPLAIN QUERY PLAN {statement}", ["[]"])]
+            assert [step for step in plan if re.match("SCAN (?!json_each|jobs_lease)", step)] == []
+
+
+def test_large_records_are_written_a_few_at_a_time(sample, monkeypatch):
+    monkeypatch.setattr(exporting, "BYTES_AT_ONCE", 30_000)
+    sample.echo.using(query="q" * 10_000).enqueue_many([()] * 20)
+    assert max(map(len, export_lines(Job.objects.all()))) < 50_000

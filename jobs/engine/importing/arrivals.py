@@ -153,11 +153,11 @@ def _require_free_keys(unfinished: Sequence[ImportedJob]) -> None:
 
 def key_holders(unique_keys: Sequence[tuple[str, str]]) -> dict[tuple[str, str, bool], UUID]:
     """The unfinished jobs that have these handlers and unique keys, and whether each is a follower."""
-    states = ", ".join(f"'{state}'" for state in UNFINISHED)
+    # The limit makes it one index probe a key, even while the statistics say that the index is empty.
     statement = f"""
         SELECT handler, unique_key, is_follower, id FROM jobs_job
         WHERE handler = {{handler}} AND unique_key = {{key}}
-            AND unique_key IS NOT NULL AND stored_state IN ({states})
+            AND unique_key IS NOT NULL AND stored_state IN {UNFINISHED} LIMIT 2
     """
     inputs = [{"handler": handler, "key": key} for handler, key in set(unique_keys)]
     found = sql.select_for_each(
