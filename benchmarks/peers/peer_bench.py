@@ -140,7 +140,8 @@ def measure_throughput(app, ledger, args):
         # all() stops at the first job not yet run, so looking from the end is nearly free.
         wait_until(lambda: all(ledger.runs[::-1]), interval=0.01)
         wait_until(lambda: app.unfinished() == 0, interval=0.01)
-        ended_ns = time.monotonic_ns()
+        # Huey forgets a job once it has started, so its queue is empty while the last ones still wait.
+        ended_ns = max(time.monotonic_ns(), max(ledger.started_ns) + int(args.wait * 1e9))
 
     # Start the clock once every worker has begun a job, to leave out start-up.
     first_start = {}
