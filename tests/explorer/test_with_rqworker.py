@@ -39,7 +39,8 @@ ENQUEUE = (
 
 
 @pytest.fixture
-def served(site, redis_url):
+def served(site, redis_url, settings):
+    settings.RQ_QUEUES = {"low-priority": {"URL": redis_url}}
     site.env["REDIS_URL"] = redis_url
     site.write_module("served", TASKS)
     site.start("rqworker", "billing", "low-priority")
@@ -74,6 +75,7 @@ def test_an_rq_job_is_found_inspected_and_retried_like_any_other(served, page):
     link(page.locator("#fields"), "low-priority").click()
     (served.folder / "go").touch()
     button(rows(page), "Retry").click()
+    expect(page.get_by_role("status")).to_have_text("1 retried")
     expect(rows(page).locator(".badge")).to_have_text("active", timeout=60_000)
     page.goto("/jobs/queues")
     link(page.locator("#workers"), "1 RQ job").click()
