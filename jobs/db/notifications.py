@@ -25,8 +25,9 @@ class Notifications:
 
         self._errors = psycopg.Error
         parameters = connections[DEFAULT_DB_ALIAS].get_connection_params()
+        parameters["connect_timeout"] = TIMEOUT_SECONDS
         try:
-            self._connection: Any = psycopg.connect(**parameters | {"connect_timeout": TIMEOUT_SECONDS})
+            self._connection: Any = psycopg.connect(**parameters)
         except psycopg.Error as error:
             raise OSError(error) from error
         self._server = self._connection.pgconn

@@ -44,7 +44,8 @@ class Background:
     def send_signals(self, database: Database) -> None:
         """Also for the supervisor to call, when the server has no connection to spare for the thread."""
         with self._sending:
-            while self._ended and database.is_ready:
+            database.error = None
+            while self._ended:
                 with database.tolerated("send signals", writes=False, may_be_slow=True):
                     announce(self._ended[0])
                 if database.error and is_passing(database.error):
@@ -54,7 +55,8 @@ class Background:
     def close(self, database: Database) -> None:
         self._is_closed = True
         self._wake.set()
-        self.send_signals(database)
+        for _ in database.last_tries():
+            self.send_signals(database)
         self._thread.join(1)
 
     def _run(self) -> None:

@@ -22,6 +22,7 @@ SQLITE_WAIT_SECONDS = 0.5
 SQLITE_OUTAGE_SECONDS = 1.5
 REPEAT_ERROR_SECONDS = 60
 SLOW_SECONDS = 120
+LAST_TRIES = 4
 
 
 class Database:
@@ -77,6 +78,13 @@ class Database:
         finally:
             self.answer_due = math.inf
             self.connection.queries_log.clear()
+
+    def last_tries(self) -> Iterator[None]:
+        """For a worker that is exiting: goes round again, a few times, while a lock is in the way."""
+        for _ in range(LAST_TRIES):
+            yield
+            if not (isinstance(self.error, Error) and is_contention(self.error)):
+                return
 
     def close(self) -> None:
         with suppress(Error):

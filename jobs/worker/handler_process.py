@@ -79,6 +79,12 @@ class HandlerProcess:
             return held.batch.start_by + START_MARGIN_SECONDS
         return math.inf
 
+    def given(self) -> Iterator[tuple[Held, Work]]:
+        """All that it is running or has yet to start."""
+        yield from self.waiting.values()
+        for held, work, _ in self.running.values():
+            yield held, work
+
     def become(self, kind: Kind, connections: int, is_single_use: bool) -> None:
         self.kind = kind
         self.is_single_use = self.is_retiring = is_single_use
@@ -150,8 +156,7 @@ class HandlerProcess:
 
     def follow_leases(self) -> None:
         """Move its deadline to the end of the first lease that it works under."""
-        leases = {each[0] for each in (*self.waiting.values(), *self.running.values())}
-        self._lease_ends = min((held.lease_ends for held in leases), default=math.inf)
+        self._lease_ends = min((held.lease_ends for held, _ in self.given()), default=math.inf)
         self._set_deadline()
 
     def kill_if_frozen(self, now: float) -> None:
@@ -203,7 +208,9 @@ class HandlerProcess:
             held, work, _ = self.running.pop(entry.number)
             held.started.pop(id(work), None)
             self._stopping.pop(entry.number, None)
-            return [Report(held.batch, work, None)]
+            # A serial process drops the rest of the batch without a word.
+            rest = self._hand_back(held.batch.start_by) if self.kind is Kind.SERIAL else []
+            return [Report(held.batch, work, None), *rest]
         return []
 
     def _hand_back(self, due_before: float = math.inf) -> list[Report]:

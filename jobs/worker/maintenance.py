@@ -78,8 +78,9 @@ class Maintenance:
             self._run_sweep()
 
     def sign_off(self) -> None:
-        with self._database.tolerated("sign off"):
-            Worker.objects.filter(name=self._name).delete()
+        for _ in self._database.last_tries():
+            with self._database.tolerated("sign off"):
+                Worker.objects.filter(name=self._name).delete()
 
     def _run_sweep(self) -> None:
         """Each part has its own block, so that an error in one does not hold up the others."""

@@ -62,6 +62,8 @@ def fork(target: Callable[[], object]) -> BaseProcess:
 
     def begin() -> None:
         signal.set_wakeup_fd(-1)
+        for connection in connections.all(initialized_only=True):  # Without the supervisor's short timeouts.
+            connection.settings_dict = connections.settings[connection.alias]
         target()
 
     process = multiprocessing.get_context("fork").Process(target=begin)

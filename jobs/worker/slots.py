@@ -20,6 +20,8 @@ MOST_UNSTARTED = 500
 MOST_FORKING = 4
 MOST_EXITING = 32
 MOST_SUSPECTS = 16
+# An item that was lost this often is near to being charged, so no other suspect joins it in a worker.
+LAST_CHANCE_LOSSES = 3
 # The next batch of quick jobs is claimed this long before the one that is running should end.
 AHEAD_SECONDS = 0.015
 # Suspects run only between batches, so now and then none is claimed ahead.
@@ -62,14 +64,12 @@ class Slots:
         forks = MOST_FORKING - sum(bool(each.waiting) for each in alone)
         if not self._processes.can_start_another or sum(each.is_closed for each in alone) > MOST_EXITING:
             forks = 0
-        suspects = [
-            work for each in alone for _, work, *_ in (*each.waiting.values(), *each.running.values())
-        ]
-        suspects = [work for work in suspects if not registry.handlers[work.handler].isolated]
-        takes_suspects = forks > 0 and len(suspects) < MOST_SUSPECTS
+        suspects = [work for each in alone for _, work in each.given() if work.suspect]
+        is_last_chance = any(work.losses >= LAST_CHANCE_LOSSES for work in suspects)
+        takes_suspects = forks > 0 and len(suspects) < MOST_SUSPECTS and not is_last_chance
         free = handler.slots - self._holdings.in_use[name]
         if handler.isolated:
-            return Room(min(free, forks)) if min(free, forks) > 0 else None
+            return Room(min(free, forks), suspects=takes_suspects) if min(free, forks) > 0 else None
         kind = _kind(handler)
         process = self._processes.current(kind)
         if process.stalled_at if process else not self._processes.can_start_another:

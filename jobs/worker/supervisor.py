@@ -102,7 +102,7 @@ class Supervisor:
         self._leasing.allow_for_a_lock()
         if self._holdings.batches:
             self.last_busy = monotonic()
-        elif self._background.has_no_connection:
+        elif self._background.has_no_connection and self._database.is_ready:
             self._background.send_signals(self._database)
 
     def _is_busy(self) -> bool:
@@ -138,7 +138,7 @@ class Supervisor:
 
     def _is_finished(self) -> bool:
         held = self._holdings.batches.values()
-        if self.stopping.asked or self.items_run >= self.max_items:
+        if self._has_said_stopping or self.items_run >= self.max_items:
             # Once its lease is over, the database would refuse what is still to be stored.
             is_too_late = all(monotonic() > each.lease_ends for each in held)
             return is_too_late and not any(process.is_busy for process in self._processes)

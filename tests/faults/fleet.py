@@ -94,3 +94,16 @@ def expire_leases(*jobs):
             id__in=WorkItem.objects.filter(job_id__in=[job.id for job in jobs]).values("lease")
         )
     assert leases.update(expires=timezone.now() - timedelta(seconds=1))
+
+
+def hurry_rescues_until(condition):
+    """Spares a test the wait for the leases of each worker that dies meanwhile."""
+
+    def expire_and_look():
+        dead = [
+            each.id for each in Lease.objects.all() if not psutil.pid_exists(int(each.worker.split(":")[1]))
+        ]
+        Lease.objects.filter(id__in=dead).update(expires=timezone.now())
+        return condition()
+
+    wait_until(expire_and_look, 90, interval=0.1)

@@ -13,8 +13,8 @@ from tests.faults.fleet import (
     OPERATOR,
     STARTED,
     WAYS,
-    expire_leases,
     fresh,
+    hurry_rescues_until,
     outcomes,
     supervisor_of,
     wait_for_death,
@@ -122,14 +122,11 @@ def test_3_a_job_that_kills_its_worker_spends_its_own_attempts_and_nobody_elses(
     culprit = jobs.pop(150)
     fleet.start(size=2)
 
-    for death in (1, 2):
-        wait_for_death(ledger.wait_for("start", "150", count=death))
-        expire_leases(culprit)
+    hurry_rescues_until(lambda: fresh(culprit).state == "failed")
 
     wait_for_state("succeeded", *jobs)
-    wait_for_state("failed", culprit)
     assert fresh(culprit).error.startswith("WorkerLost")
-    assert ledger.keys("start").count("150") == 2
+    assert ledger.keys("start").count("150") in (2, 3), "three if it was first lost in a large batch"
     assert list(WorkItem.objects.filter(failure_count__gt=0).values_list("job_id")) == [(culprit.id,)]
 
 

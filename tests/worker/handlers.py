@@ -19,6 +19,7 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import psutil
 from asgiref.sync import sync_to_async
 from django.conf import settings
 from django.contrib.auth.models import Group
@@ -164,9 +165,21 @@ def crash(key):
 
 
 @trick
+def kill_the_worker(key):
+    note("start", key)
+    time.sleep(0.3)  # For its neighbours to start too.
+    psutil.Process().parent().parent().kill()
+
+
+@trick
 def hold_the_gil(key):
     note("start", key)
     ctypes.PyDLL(None).sleep(300)
+
+
+@trick
+async def nap(seconds):
+    await asyncio.sleep(seconds)
 
 
 @trick
@@ -307,6 +320,12 @@ def make_a_mess():
     logger.addHandler(logging.NullHandler())
     sys.stdout = None
     return os.getpid()
+
+
+@trick
+def wander():
+    translation.activate("de")
+    os.environ["LEFT_BEHIND"] = "1"
 
 
 @trick

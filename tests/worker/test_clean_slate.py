@@ -36,6 +36,21 @@ def test_what_a_handler_changes_in_its_process_does_not_reach_the_next(fleet):
 
 
 @on_postgres
+def test_a_shared_process_that_cannot_be_reset_because_it_is_busy_is_replaced(fleet, ledger):
+    fleet.site.write_module("uses_sentry", "import sentry_sdk")
+    fleet.start()
+    for handler in (threads, coroutines):
+        neighbour = handler.enqueue("wait", handler.name)
+        before = result_of(handler.enqueue("observe"))
+
+        result_of(handler.enqueue("wander"))
+
+        assert result_of(handler.enqueue("observe")) == before
+        ledger.open_gate(handler.name)
+        assert result_of(neighbour) == ledger.wait_for("start", handler.name).pid
+
+
+@on_postgres
 def test_a_thread_reports_to_the_job_that_uses_it_and_to_no_later_one(fleet, ledger):
     fleet.start()
     for handler in (serial, threads):

@@ -11,6 +11,7 @@ from jobs.worker.stopping import ECHO_SECONDS
 from tests.faults.fleet import (
     expire_leases,
     fresh,
+    hurry_rescues_until,
     outcomes,
     supervisor_of,
     wait_for_death,
@@ -110,6 +111,20 @@ def test_3_a_job_that_crashes_a_shared_process_spends_its_own_attempts_and_nobod
     wait_for_state("failed", *culprits)
     assert all(fresh(job).error.startswith("HandlerDied") for job in culprits)
     assert len({entry.pid for entry in ledger.entries("end")}) < 50, "they did not each need a process"
+
+
+@on_postgres
+def test_3_a_job_that_kills_a_busy_worker_again_and_again_is_the_only_one_charged(fleet, ledger):
+    neighbours = coroutines.enqueue_many(("nap", 1) for _ in range(4))
+    culprit = threads.enqueue("kill_the_worker", "culprit")
+    fleet.start(size=2, way="work")
+
+    hurry_rescues_until(
+        lambda: all(fresh(job).state in ("succeeded", "failed") for job in (culprit, *neighbours))
+    )
+
+    assert fresh(culprit).error.startswith("WorkerLost")
+    assert [fresh(job).state for job in neighbours] == ["succeeded"] * 4
 
 
 @on_postgres

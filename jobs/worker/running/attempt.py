@@ -87,7 +87,8 @@ class RunningAttempt:
 
     def _unsuccessful(self, started: float, finished: float, error: BaseException | None) -> Outcome:
         if self.has_timed_out:
-            error = outcomes.timeout(self.work, self.handler).with_traceback(error and error.__traceback__)
+            where = None if error is None else error.__traceback__
+            error = outcomes.timeout(self.work, self.handler).with_traceback(where)
         elif self.is_stopping or error is None:
             outcome = Outcome(Attempt.STOPPED, started, finished)
             outcomes.log_attempt(logging.WARNING, self.work, outcome)

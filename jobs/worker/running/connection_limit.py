@@ -35,7 +35,6 @@ def limit_connections(most: int) -> None:
         return database
 
     connections.create_connection = create_limited  # type: ignore[method-assign]
-    os.register_at_fork(after_in_child=lambda: [gate.clear() for gate in gates.values()])
 
 
 class _Borrower:
@@ -93,6 +92,7 @@ class _Gate:
     def __init__(self, most: int) -> None:
         self._most = most
         self.clear()
+        os.register_at_fork(after_in_child=self.clear)
 
     def clear(self) -> None:
         # Oldest first. Only the thread at the head of the line changes them.

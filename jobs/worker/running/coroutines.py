@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from concurrent import futures
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -48,7 +48,7 @@ class Coroutines(Shared):
     def run(self) -> None:
         self._context = self.slate.context(with_caches=False)
         sensitive = ThreadSensitiveContext()
-        SyncToAsync.context_to_thread_executor[sensitive] = self._sync_threads  # type: ignore[assignment]
+        SyncToAsync.context_to_thread_executor[sensitive] = self._sync_threads
         self._context.run(SyncToAsync.thread_sensitive_context.set, sensitive)
         while not self._is_done:  # A handler may stop the loop, and `sys.exit` in a task of its own does.
             with suppress(SystemExit, KeyboardInterrupt):
@@ -162,7 +162,7 @@ class _SyncThreads(futures.Executor):
         self._executor = executor
         self._for_leftover_tasks = ThreadPoolExecutor(1, "jobs-handler")
 
-    def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:  # type: ignore[override]
+    def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
         attempt = running_attempt()
         if attempt and attempt.task and attempt not in self.taken:
             self.taken[attempt] = self._executor.take_thread()
@@ -179,7 +179,7 @@ class _SyncThreads(futures.Executor):
         return cleaned
 
 
-def _create_task(loop: asyncio.AbstractEventLoop, coroutine: Coroutine[Any, Any, T], **options: Any) -> Any:
+def _create_task(loop: asyncio.AbstractEventLoop, coroutine: Any, /, **options: Any) -> Any:
     """A task that a handler creates is marked as its own."""
     task: Any = asyncio.Task(coroutine, loop=loop, **options)
     task.jobs_attempt = running_attempt()

@@ -12,12 +12,14 @@ from jobs.worker.running.executor import Executor, flush_output
 from jobs.worker.running.leaks import allow_many_files
 
 SPARE_THREADS = 1_000
+# Work that was on its way when the process asked to be replaced goes back, and so to its successor.
+REFUSE_SECONDS = 0.25
 
 
 class Shared(Executor):
     # Attempts that the main thread has accepted and not yet seen the end of.
     unfinished = 0
-    _is_retiring = False
+    _retired_at: float | None = None
 
     def serve(self) -> None:
         self._idle_threads: list[ThreadPoolExecutor] = []
@@ -35,7 +37,10 @@ class Shared(Executor):
     def begin(self, run: Run, number: int, work: Work, level: int | None) -> RunningAttempt | None:
         """None if it is too late to start."""
         self.journal.write(Started(number, monotonic()))
-        is_late = monotonic() > run.start_by
+        now = monotonic()
+        is_late = now > run.start_by or (
+            self._retired_at is not None and now < self._retired_at + REFUSE_SECONDS
+        )
         if is_late:
             self.journal.write(TooLate(number))
         if is_late or number == run.first + len(run.work) - 1:
@@ -65,7 +70,7 @@ class Shared(Executor):
         if not self.unfinished:
             flush_output()
             problem = self.slate.reset()
-        elif monotonic() >= self.leaks.due and (changed := self.slate.changed()):
+        elif changed := self.slate.changed():
             problem = f"a handler changed {changed}"
         else:
             problem = None
@@ -75,7 +80,7 @@ class Shared(Executor):
             self.retire(problem)
 
     def retire(self, reason: str) -> None:
-        if not self._is_retiring:
-            self._is_retiring = True
+        if self._retired_at is None:
+            self._retired_at = monotonic()
             self.journal.write(Retiring(reason))
             self.journal.ring()

@@ -39,6 +39,8 @@ class _Part(NamedTuple):
     name: str
     read: Callable[[], Any]
     restore: Callable[[Any], object]
+    # Libraries change it all the time, so it is no reason to replace a process that jobs share.
+    is_minor: bool = False
 
 
 class Slate:
@@ -72,19 +74,18 @@ class Slate:
         return context
 
     def changed(self) -> str | None:
-        """The name of something that differs."""
-        now = list(map(call, self._readers))
-        if now == self._saved:
-            return "the logging configuration" if self._logging.has_changed() else None
-        return next(
-            part.name for part, new, old in zip(self._parts, now, self._saved, strict=True) if new != old
-        )
+        """The name of something important that differs."""
+        if (now := list(map(call, self._readers))) != self._saved:
+            for part, new, old in zip(self._parts, now, self._saved, strict=True):
+                if new != old and not part.is_minor:
+                    return part.name
+        return "the logging configuration" if self._logging.has_changed() else None
 
     def reset(self) -> str | None:
         """Returns why the process has to be replaced, if it has."""
         signal.setitimer(signal.ITIMER_REAL, 0)
         os.umask(self._umask)
-        if not self.changed():
+        if list(map(call, self._readers)) == self._saved and not self._logging.has_changed():
             return None
         for part, saved in zip(self._parts, self._saved, strict=True):
             if part.read() != saved:
@@ -100,7 +101,7 @@ class Slate:
 
     def _keep_what_imports_do(self) -> None:
         """A module that a handler imports sets itself up only once, so what it changes has to stay."""
-        bootstrap: Any = importlib._bootstrap  # type: ignore[attr-defined]
+        bootstrap: Any = importlib._bootstrap
         find_and_load = bootstrap._find_and_load
         importing: set[int] = set()
 
@@ -126,6 +127,7 @@ class Slate:
 def _parts() -> list[_Part]:
     environment = os.environ._data  # type: ignore[attr-defined]
     generator = random.random.__self__  # type: ignore[attr-defined]
+    all_of_the_locale = partial(locale.setlocale, locale.LC_ALL)
 
     def attribute(name: str, owner: object, key: str) -> _Part:
         return _Part(name, partial(getattr, owner, key), lambda saved: setattr(owner, key, copy.copy(saved)))
@@ -137,15 +139,17 @@ def _parts() -> list[_Part]:
         _Part("the working directory", _directory, os.chdir),
         _Part("the environment", lambda: environment, _restore_environment),
         _Part("the time zone", partial(getattr, time, "tzname"), lambda _: time.tzset()),
-        _Part("the locale", *[partial(locale.setlocale, locale.LC_ALL)] * 2),
+        _Part("the locale", all_of_the_locale, all_of_the_locale),
         _Part("a signal handler", lambda: list(map(_signal.getsignal, SIGNALS)), _restore_signals),
         _Part("the socket timeout", socket.getdefaulttimeout, socket.setdefaulttimeout),
         _Part("the recursion limit", sys.getrecursionlimit, sys.setrecursionlimit),
-        _Part("garbage collection", gc.isenabled, lambda was_on: gc.enable() if was_on else gc.disable()),
-        _Part("the warning filters", partial(getattr, warnings, "filters"), _restore_warnings),
+        _Part(
+            "garbage collection", gc.isenabled, lambda was_on: gc.enable() if was_on else gc.disable(), True
+        ),
+        _Part("the warning filters", partial(getattr, warnings, "filters"), _restore_warnings, True),
         _Part("a Django setting", lambda: settings._wrapped.__dict__, _restore_settings),
         # `random.seed` clears this, and reading the generator's whole state would be slow.
-        _Part("the random seed", lambda: generator.gauss_next is None, lambda _: _reseed()),
+        _Part("the random seed", lambda: generator.gauss_next is None, lambda _: _reseed(), True),
         attribute("sys.path", sys, "path"),
         attribute("sys.argv", sys, "argv"),
         *map(stream, ("stdin", "stdout", "stderr")),

@@ -21,7 +21,7 @@ class Threads(Shared):
     _thread = threading.local()
 
     def accept(self, run: Run | None) -> None:
-        self._calls.put(run and partial(self._start, run))
+        self._calls.put(partial(self._start, run) if run else None)
 
     def run(self) -> None:
         while call := self._calls.get():
