@@ -22,8 +22,19 @@ def note(text: str) -> None:
 
 
 def json_line(value: object) -> None:
-    encoded = msgspec.json.encode(value).decode()
-    print(terminal.UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", encoded))
+    print(_json(value))
+
+
+def json_line_with(record: msgspec.Struct, key: str, entries: Iterable[object]) -> None:
+    """The record with one more key, whose list is written an entry at a time."""
+    print(f'{_json(record)[:-1]},"{key}":[', end="")
+    for number, entry in enumerate(entries):
+        print("," if number else "", _json(entry), sep="", end="")
+    print("]}")
+
+
+def _json(value: object) -> str:
+    return terminal.UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", msgspec.json.encode(value).decode())
 
 
 def row(*fields: object) -> None:

@@ -9,7 +9,6 @@ from jobs.cli import output
 from jobs.cli.commands import Commands, add_limit, add_queue_filter
 from jobs.cli.queues import note_if_unused
 from jobs.core.states import FAILED, SUCCEEDED
-from jobs.searching import hints
 
 if TYPE_CHECKING:
     from jobs.searching import Query
@@ -59,6 +58,7 @@ def completed(options: Namespace) -> None:
 
 def search(options: Namespace) -> None:
     from jobs import records
+    from jobs.searching import hints
 
     query = parse(options.query)
     if options.count:

@@ -35,8 +35,7 @@ def show(options: Namespace) -> None:
     job = records.detail(options.id, payloads=True)
     steps = (step for batch in records.steps(job.job_id, payloads=True) for step in batch)
     if options.json:
-        job.steps = list(steps)
-        output.json_line(job)
+        output.json_line_with(job, "steps", steps)
         return
     for name, value in records.plain(job).items():
         if name not in SHOWN_APART and value is not None:

@@ -52,10 +52,18 @@ def job(place: str, record: Record, now: datetime, unknown_keys: set[str]) -> Im
     row.setdefault("preferred_start_time", row["created"])
     if row.get("job_name", "").replace("-", "") == row["id"]:
         del row["job_name"]
+    handler = registry.handlers.get(row["handler"])
     # With no positions at all, every positional argument would be masked.
-    if "secret_args" not in record and (handler := registry.handlers.get(row["handler"])):
+    if "secret_args" not in record and handler:
         row["secret_args"] = sql.to_json(handler.parameters.secret_positions)
     imported = ImportedJob(place, row, search_text(row | {"query": record.get("query")}))
+    # Only a search reply has this key and no arguments. A query document takes their place.
+    if (
+        "priority_value" in record
+        and "args" not in record
+        and row.keys().isdisjoint(("kwargs", "query", "recurring"))
+    ):
+        imported.lacks_arguments = not handler or bool(handler.parameters.accepted.signature.parameters)
     if "tags" in row:
         row["tags"] = sql.to_json(row["tags"])
     if history := row.pop("history", None):

@@ -135,6 +135,14 @@ def test_a_recurring_job_from_a_saved_search_is_still_its_declarations(sample):
     assert Job.objects.get().recurring == "nightly"
 
 
+def test_a_job_from_a_saved_search_does_not_run_without_the_arguments_that_it_had(sample):
+    made = [sample.echo.enqueue("one customer"), sample.internal.enqueue()]
+    saved = as_lines(map(records.plain, records.jobs([job.id for job in made])))
+    wipe()
+    assert (imported(saved, resume=True).held, run_jobs()) == (1, 1)
+    assert [job.state for job in made] == ["notReady", "succeeded"]
+
+
 def test_saved_searches_of_jobs_and_then_of_items_keep_executions_apart(sample):
     sample.broken.add(2)
     job = sample.collect.using(schedule="@daily").enqueue()
@@ -230,7 +238,9 @@ def test_a_later_export_of_a_stored_job_adds_no_work_to_its_retry(sample, requeu
 
 
 def test_a_periodic_job_goes_on_from_saved_search_replies(sample):
-    job = sample.collect.using(schedule="@daily", query_from=timezone.now() - timedelta(days=9)).enqueue()
+    job = sample.collect.using(
+        schedule="@daily", query={"q": 1}, query_from=timezone.now() - timedelta(days=9)
+    ).enqueue()
     for broken in ({None}, set()):
         sample.broken.clear()
         sample.broken.update(broken)

@@ -42,7 +42,7 @@ def prepare(job: ImportedJob, resume: bool, now: datetime) -> None:
     else:
         if state in ACTIVE and awaits_others and not row["execution"]:
             state = row["stored_state"] = NOT_READY
-        job.held = state in ACTIVE and not resume
+        job.held = state in ACTIVE and (not resume or job.lacks_arguments)
         if job.held or state == DISABLED:  # Only a periodic job can be enabled; the others are promoted.
             row["stored_state"] = DISABLED if "schedule" in row else NOT_READY
         elif state == RUNNING:  # No worker here has its lease.

@@ -29,7 +29,7 @@ class Imported:
     work_items: int = 0
     # Records whose ids were here already, and work that would have changed a job that was.
     skipped: int = 0
-    # Unfinished jobs that would have run, had they been resumed.
+    # Unfinished jobs that were waiting to run or running, and now wait to be promoted or enabled.
     held: int = 0
     # The queues that the file has paused.
     paused: list[str] = field(default_factory=list)

@@ -17,7 +17,9 @@ class ImportedJob(Struct, gc=False):
     history: Sequence[Row] = ()
     # The `depends_on_id` and `outcome` of each, in order.
     dependencies: Sequence[Row] = ()
-    # Whether it would have run, had it been resumed.
+    # It may have had arguments that its record leaves out, so it is held even when the rest are resumed.
+    lacks_arguments: bool = False
+    # Whether it was waiting to run or running, and now waits to be promoted or enabled.
     held: bool = False
 
 
