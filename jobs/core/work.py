@@ -1,5 +1,6 @@
 """What passes between the engine and a worker: work going out, outcomes coming back."""
 
+import math
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
@@ -102,9 +103,11 @@ class Batch(Struct):
     work: list[Work]
     origin: float = 0
     # By `time.monotonic`. Work that has not started by then must be handed back.
-    start_by: float = 0
+    start_by: float = math.inf
     # The limits of the handlers whose starts in this batch count against a rate.
     rated: dict[str, Limits] = {}
+    # Until they are confirmed, those starts count as made this many seconds after the claim.
+    rated_until: float = 0
 
     @property
     def is_rated(self) -> bool:

@@ -49,13 +49,13 @@ def leased_work(token: UUID) -> list[Work]:
     return _as_work(sql.run(statement, [token]))
 
 
-def leased_count(handler: str, now: datetime) -> int:
-    """Items of this handler that workers hold, counting those that are being stopped."""
-    live = sql.any_of("SELECT id FROM jobs_lease WHERE expires > %s")
+def leased_count(handler: str) -> int:
+    """Items of this handler that workers hold, counting those not yet stopped or taken back."""
+    live = sql.any_of("SELECT id FROM jobs_lease")
     statement = f"""
         SELECT count(*) FROM jobs_workitem WHERE lease IS NOT NULL AND lease {live} AND (handler = %s) IS TRUE
     """
-    return int(sql.run(statement, [now, handler])[0][0])
+    return int(sql.run(statement, [handler])[0][0])
 
 
 def live_leases(reports: Collection[Report | StepResult], now: datetime) -> set[UUID]:

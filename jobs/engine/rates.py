@@ -11,17 +11,18 @@ from datetime import UTC, datetime, timedelta
 from time import monotonic
 from typing import NamedTuple
 
-from jobs.core.work import START_WITHIN_SECONDS, Batch, Rate, Work
+from jobs.core.work import Batch, Rate, Work
 from jobs.db import sql
 from jobs.models import RateUse
 
 # The key under which a handler's own rate is counted.
 WHOLE_HANDLER = ""
-LAST_START = timedelta(seconds=2 * START_WITHIN_SECONDS)
 # Between the worker's reading of the clock and the handler's first line.
 MARGIN_SECONDS = 0.005
 # Starts are counted in this many steps of a window, which bounds the rows of one rate.
 STEPS = 1_000
+# Starts by handler, key, and when they stop counting.
+Uses = Counter[tuple[str, str, datetime]]
 
 
 class Use(NamedTuple):
@@ -42,7 +43,7 @@ def used(handler: str, keys: Collection[str], now: datetime) -> dict[str, Use]:
 
 
 def reserve(batch: Batch) -> None:
-    _add(_uses(batch, batch.work, batch.claimed + LAST_START))
+    _add(_reserved(batch))
 
 
 def confirm(batch: Batch, started: Iterable[Work], latest_start: float) -> None:
@@ -50,7 +51,7 @@ def confirm(batch: Batch, started: Iterable[Work], latest_start: float) -> None:
     ago = monotonic() - batch.origin - latest_start - MARGIN_SECONDS
     with sql.atomic() as now:
         changes = _uses(batch, started, now - timedelta(seconds=ago))
-        changes.subtract(_uses(batch, batch.work, batch.claimed + LAST_START))
+        changes.subtract(_reserved(batch))
         _add(changes)
 
 
@@ -59,8 +60,12 @@ def forget_expired(now: datetime) -> None:
     RateUse.objects.filter(expires__lt=now - timedelta(minutes=1)).delete()
 
 
-def _uses(batch: Batch, started: Iterable[Work], at: datetime) -> Counter[tuple[str, str, datetime]]:
-    uses: Counter[tuple[str, str, datetime]] = Counter()
+def _reserved(batch: Batch) -> Uses:
+    return _uses(batch, batch.work, batch.claimed + timedelta(seconds=batch.rated_until))
+
+
+def _uses(batch: Batch, started: Iterable[Work], at: datetime) -> Uses:
+    uses: Uses = Counter()
     for (handler, key), starts in Counter((work.handler, work.concurrency_key) for work in started).items():
         if limits := batch.rated.get(handler):
             if limits.rate:
@@ -75,7 +80,7 @@ def _expiry(rate: Rate, at: datetime) -> datetime:
     return datetime.fromtimestamp(math.ceil((at.timestamp() + rate.seconds) / step) * step, UTC)
 
 
-def _add(uses: Counter[tuple[str, str, datetime]]) -> None:
+def _add(uses: Uses) -> None:
     # In one order, so that two workers cannot deadlock.
     rows = [
         {"handler": handler, "key": key, "expires": expires, "count": starts}

@@ -9,8 +9,8 @@ import pytest
 from jobs import job
 from jobs.db import sql
 from jobs.declaring.registry import registry
-from jobs.engine import survey
 from jobs.engine.claim import Claimer
+from jobs.engine.claiming import survey
 from jobs.engine.enqueue import enqueue
 from jobs.engine.prune import prune
 from jobs.models import Job, WorkItem

@@ -11,8 +11,8 @@ from msgspec import Struct
 
 from jobs.core.work import Room
 from jobs.db import sql
+from jobs.engine.claiming.survey import Cursor
 from jobs.engine.items import MAX_WEIGHT
-from jobs.engine.survey import Cursor
 from jobs.stats.lanes import CLAIMABLE
 
 # Among more lanes than this, one that is ahead of its quota does not end the batch. Its next item may then

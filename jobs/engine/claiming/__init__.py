@@ -1,0 +1,1 @@
+"""How a claim finds and picks its items."""
