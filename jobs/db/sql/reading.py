@@ -37,6 +37,8 @@ def select_for_each(
     if len(inputs) > 1 and on_postgres():  # Only there does each statement cost a round trip.
         declared = ", ".join(f'"{name}" {kind}' for name, kind in types.items())
         lateral = statement.format_map({name: f'input."{name}"' for name in types})
+        if "LIMIT" not in lateral:  # Or stale statistics may turn the lookups into a scan for each input.
+            lateral += " OFFSET 0"
         each = f"SELECT a.* FROM json_to_recordset(%s::json) AS input ({declared}), LATERAL ({lateral}) a"
         return select(row_type, each, [to_json(inputs)], prepare=True)
     names = [name for _, name, _, _ in Formatter().parse(statement) if name]
