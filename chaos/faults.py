@@ -118,12 +118,10 @@ def postgresql_away_past_a_lease(soak):
 
 
 def connections_silent_past_a_lease(soak):
-    """As behind a firewall that has forgotten them. One new worker is there to take over the work."""
+    """As behind a firewall that has forgotten them. The workers must notice, and connect again."""
     with soak.stage.proxy.silence():
-        standby = soak.crew.fleet.launch(way="work", lease=soak.crew.lease)
         time.sleep(soak.crew.lease + 1)
         soak.workload.probe()
-    standby.terminate()
 
 
 def sqlite_locked(soak, seconds=1.5):

@@ -29,6 +29,7 @@ from importlib.metadata import version
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import psutil
 import psycopg
 import redis
 
@@ -108,9 +109,18 @@ def running_workers(app, count, timeout):
             yield wait_until
         finally:
             for process in processes:  # The data is disposable: skip graceful shutdown.
-                with contextlib.suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
-                process.wait()
+                kill_with_children(process)
+
+
+def kill_with_children(process):
+    """Some are in process groups of their own, and would go on writing to Redis after it is flushed."""
+    family = []
+    with contextlib.suppress(psutil.NoSuchProcess):
+        family = [parent := psutil.Process(process.pid), *parent.children(recursive=True)]
+    for member in family:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            member.kill()
+    process.wait()
 
 
 def payloads(start, stop):
