@@ -12,7 +12,7 @@ from jobs.worker.holdings import Holdings
 from jobs.worker.messages import Kind
 from jobs.worker.outcomes import logger
 from jobs.worker.pacing import Pacing
-from jobs.worker.running.main import serve
+from jobs.worker.running.main import serve, warm_up
 from jobs.worker.suspects import FEW, GROUPS, Suspects
 from jobs.worker.watchdog import Exit, Watchdog
 
@@ -30,6 +30,7 @@ class HandlerProcesses:
         self.pacing = Pacing()
         self.suspects = Suspects()
         self._holdings = holdings
+        warm_up()
         self._watchdog = Watchdog(serve)
         self._numbers = itertools.count()
         self._all: dict[int, HandlerProcess] = {}

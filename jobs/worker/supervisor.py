@@ -67,7 +67,6 @@ class Supervisor:
         logger.info("Worker %s stopped after %d work items.", self.name, self.items_run)
 
     def _start(self) -> None:
-        middleware.load()
         holdings = self._holdings
         # Before any thread of ours: the watchdog would inherit its locks.
         self._processes = HandlerProcesses(holdings)

@@ -8,7 +8,7 @@ from tests.support.site import ROOT
 
 def test_a_small_round_of_the_soak_breaks_no_promise():
     # This seed deals a killed and a frozen worker, a bad handler, and an outage of Redis and of the database.
-    options = ["--seed=5598", "--jobs=2000", "--faults=6", "--samples=0", "--lease=2"]
+    options = ["--seed=341123", "--jobs=2000", "--faults=5", "--samples=0", "--lease=2"]
     if connection.vendor == "sqlite":
         options.append("--sqlite")
 

@@ -175,7 +175,7 @@ def test_a_lost_lease_stops_its_handlers_and_a_dead_watchdog_is_replaced(fleet, 
 
     expire_leases()
     ledger.wait_for("start", count=2)
-    assert ledger.entries("CancelledError")
+    ledger.wait_for("CancelledError")
     [watchdog] = supervisor_of(first).children()
     watchdog.kill()
 

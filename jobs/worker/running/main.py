@@ -2,6 +2,10 @@
 
 from contextlib import suppress
 
+from django.conf import settings
+from django.utils.module_loading import import_string
+
+from jobs import middleware
 from jobs.worker.commands import CommandReader
 from jobs.worker.journal import JournalWriter
 from jobs.worker.messages import Become, Kind
@@ -21,6 +25,14 @@ EXECUTORS: dict[Kind, type[Executor]] = {
     Kind.THREADS: Threads,
     Kind.COROUTINES: Coroutines,
 }
+
+
+def warm_up() -> None:
+    """Import, before any fork, what every handler process would."""
+    middleware.load()
+    for options in settings.CACHES.values():
+        with suppress(Exception):
+            import_string(options["BACKEND"])
 
 
 def serve(commands: int, entries: int, bell: int) -> None:
