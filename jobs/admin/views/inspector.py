@@ -13,6 +13,9 @@ from jobs.engine import reschedule
 from jobs.engine.actions import ACTIONS, OPERATE
 from jobs.models import History, Job
 
+PAST = {name: action.past for name, action in ACTIONS.items()}
+PAST |= {"reschedule": "rescheduled", "restore": "restored"}
+
 
 def inspector(request: HttpRequest, job_id: UUID) -> HttpResponse:
     if (job := Job.objects.live().filter(id=job_id).first()) is None:
@@ -44,13 +47,7 @@ def inspector(request: HttpRequest, job_id: UUID) -> HttpResponse:
         "attempts": attempts.attempts(visibility, item, request.GET),
         "steps": steps,
         "step_pages": step_pages,
-        "history": [(event, _past(event.action)) for event in events],
+        "history": [(event, PAST.get(event.action, event.action.replace("_", " "))) for event in events],
         "history_pages": history_pages,
     }
     return show(request, "inspector", "lookup", context)
-
-
-def _past(action: str) -> str:
-    if action in ACTIONS:
-        return ACTIONS[action].past
-    return "rescheduled" if action == "reschedule" else action.replace("_", " ")
