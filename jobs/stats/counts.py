@@ -10,7 +10,7 @@ from typing import NamedTuple
 from django.db import DEFAULT_DB_ALIAS, OperationalError, connection
 from django.db.models import Count, Exists, Q, Value
 
-from jobs.core.states import FAILED, JOB_STATES, READY, RUNNING
+from jobs.core.states import FAILED, JOB_STATES, READY, RUNNING, SCHEDULED
 from jobs.core.work import Ending
 from jobs.db import folding, sql
 from jobs.db.statements import compiled
@@ -21,8 +21,11 @@ from jobs.stats import executions
 
 # Workers fold every few seconds. With none running, a reader does so past this many rows.
 FOLD_PAST_ROWS = 2_000
-# Periodic jobs that await their next tick, and whose latest execution failed.
-FAILING_PERIODIC = Q(schedule__isnull=False, next_tick__isnull=False, error_kind__isnull=False)
+# Periodic jobs that have failed, and await a retry or their next tick. The state is tested in a way that no
+# index serves, so that the small one of periodic jobs is used however many jobs are delayed.
+FAILING_PERIODIC = Q(schedule__isnull=False, error_kind__isnull=False) & (
+    Q(next_tick__isnull=False) | Q(stored_state=SCHEDULED)
+)
 _TALLY_KEY = "queue, handler, state, error_kind"
 
 
@@ -39,7 +42,7 @@ class FailureGroup(NamedTuple):
     handler: str
     error_kind: str
     jobs: int
-    # These are periodic jobs whose latest execution failed. They are not in the state `failed`.
+    # These are periodic jobs whose latest run failed. They are not in the state `failed`.
     periodic: bool = False
 
 

@@ -12,12 +12,15 @@ from django.core.management import call_command
 from django.db import connection, connections, transaction
 
 from jobs.core.specs import JobSpec
-from jobs.core.work import Ending
+from jobs.core.work import Ending, Limits
 from jobs.db import folding, sql
+from jobs.engine.claim import Claimer
 from jobs.engine.enqueue import enqueue
+from jobs.engine.operate import act
 from jobs.models import Job, Tally
 from jobs.models.counts import FirstLiveRow
 from jobs.stats import counts, handlers
+from tests.engine.helpers import OPERATOR, finish, room
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -179,7 +182,14 @@ def test_a_fold_notices_that_the_ids_were_reset():
     assert counts.stored() == true_counts()
 
 
-def test_a_periodic_job_that_fails_is_among_the_failures(history):
-    [periodic] = add_jobs(1, schedule="@daily")
-    Job.objects.filter(id=periodic.id).update(error="OSError", error_kind="OSError")
-    assert counts.failure_groups() == [("h", "OSError", 1, False), ("h", "OSError", 1, True)]
+@pytest.mark.parametrize("max_attempts", [1, 3], ids=["awaiting its tick", "awaiting a retry"])
+def test_a_periodic_job_that_fails_is_among_the_failures_until_it_succeeds(history, max_attempts):
+    [periodic] = add_jobs(1, schedule="@yearly", handler="collect", queue="own", max_attempts=max_attempts)
+    failed = [("h", "OSError", 1, False)]
+    for outcome, details, groups in [
+        ("failed", {"error": "OSError", "retry_in": 60}, [("collect", "OSError", 1, True), *failed]),
+        ("succeeded", {}, failed),
+    ]:
+        act("promote", periodic.id, OPERATOR)
+        finish(Claimer("test", ["own"], {"collect": Limits()}).claim(room()), outcome, **details)
+        assert counts.failure_groups() == groups
