@@ -8,7 +8,7 @@ import msgspec
 from jobs.cli import output
 from jobs.cli.commands import Commands
 from jobs.core import terminal
-from jobs.models import Job, WorkItem
+from jobs.models import WorkItem
 
 if TYPE_CHECKING:
     from jobs.records import JobRecord, WorkItemRecord
@@ -17,7 +17,14 @@ if TYPE_CHECKING:
 MOST_WORK_ITEMS = 100
 MARGIN = "  | "
 SHOWN_APART = (
-    *("type", "progress_done", "progress_total", "progress_message"),
+    *(
+        "type",
+        "progress_done",
+        "progress_total",
+        "progress_message",
+        "declared_schedule",
+        "declared_timezone",
+    ),
     *("waiting", "dependencies", "attempt_history", "history"),
 )
 
@@ -30,7 +37,7 @@ def register(commands: Commands) -> None:
 
 def show(options: Namespace) -> None:
     from jobs import records
-    from jobs.engine.reschedule import differs_from_code
+    from jobs.engine.recurring import is_edited
 
     job = records.detail(options.id, payloads=True)
     steps = (step for batch in records.steps(job.job_id, payloads=True) for step in batch)
@@ -40,8 +47,8 @@ def show(options: Namespace) -> None:
     for name, value in records.plain(job).items():
         if name not in SHOWN_APART and value is not None:
             _line(name, msgspec.json.encode(value).decode() if isinstance(value, list | dict) else value)
-    if job.schedule and differs_from_code(stored := Job.objects.get(id=job.job_id)):
-        _line("differs_from_code", stored.declared_schedule, stored.declared_timezone)
+    if is_edited(job.schedule, job.timezone, declared := (job.declared_schedule, job.declared_timezone)):
+        _line("differs_from_code", *declared)
     if job.progress_done is not None:
         _line("progress", _progress(job), job.progress_message)
     for reason in job.waiting or ():

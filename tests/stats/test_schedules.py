@@ -11,6 +11,7 @@ from jobs.engine.operate import Actor, act
 from jobs.engine.recurring import TARGET_FIELDS, Declaration, declare, versions
 from jobs.models import Job, Worker
 from jobs.stats import schedules
+from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.django_db
 
@@ -62,6 +63,24 @@ def test_the_new_line_holds_once_an_old_worker_that_restarted_last_has_gone(chan
     Worker.objects.filter(name__startswith="old").update(expires=datetime.now(UTC) - timedelta(minutes=1))
     declare([new])
     assert stored() == wanted
+
+
+@pytest.mark.once
+@pytest.mark.django_db(transaction=True)
+def test_real_workers_restore_the_new_line_after_a_rolling_deploy(site):
+    line = "recurring('nightly', os.environ['SCHEDULE'], job(name='report')(lambda: None))"
+    site.write_module("reports", f"import os\nfrom jobs import job, recurring\n{line}")
+
+    def wait_for(schedule):
+        wait_until(lambda: Job.objects.filter(schedule=schedule).exists())
+
+    site.worker(SCHEDULE="0 4 1 1 *", JOBS_LEASE_SECONDS=3)
+    wait_for("0 4 1 1 *")
+    old = site.worker(SCHEDULE="0 3 1 1 *", JOBS_LEASE_SECONDS=3)
+    wait_until(lambda: Worker.objects.count() == 2)
+    assert old.stop() == 0
+    wait_for("0 4 1 1 *")
+    assert Job.objects.get().next_tick.hour == 4
 
 
 def test_declaring_again_only_reads(django_assert_num_queries):
