@@ -6,11 +6,12 @@ from typing import Any
 
 import msgspec
 
-from jobs.masking import forms, names
+from jobs.masking import forms, names, spelling
 from jobs.masking.spans import MASK, cover
 
-# The positional arguments, the keyword arguments and the job's `secret_args`.
-Call = tuple[Sequence[Any] | None, Mapping[str, Any] | None, Sequence[int] | None]
+# The positional arguments, the keyword arguments and the job's `secret_args`; then any other JSON that the
+# handler was given, such as the job's query.
+Call = tuple[Sequence[Any] | None, Mapping[str, Any] | None, Sequence[int] | None, *tuple[Any, ...]]
 
 # Nobody chose such a value by hand, so it may be a credential whatever its parameter is called.
 _GENERATED = re.compile(r"[\w+=-]{0,40}?(?=[A-Za-z]{0,40}\d)(?=\d{0,40}[A-Za-z])[A-Za-z0-9]{20}[\w+/=.-]*+")
@@ -41,11 +42,11 @@ def positional(args: Sequence[Any], secret_args: Sequence[int] | None) -> list[A
 
 
 def secrets_of(call: Call) -> set[str]:
-    args, kwargs, secret_args = call
+    args, kwargs, secret_args, *documents = call
     secrets: set[str] = set()
 
     def add_whole(value: Any) -> None:
-        secrets.update(map(str, _leaves(value)))
+        secrets.update(form for leaf in _leaves(value) for form in spelling.stored_as(str(leaf)))
 
     def add_parts(value: str) -> None:
         secrets.update(value[start:end] for start, end in forms.find(value))
@@ -55,7 +56,7 @@ def secrets_of(call: Call) -> set[str]:
     for value, is_secret in _judged(args or (), secret_args):
         if is_secret:
             add_whole(value)
-    _rewrite([args, kwargs], add_whole, add_parts)
+    _rewrite([args, kwargs, documents], add_whole, add_parts)
     return secrets
 
 

@@ -19,6 +19,8 @@ _ESCAPE = re.compile(
 _HEX_PAIR = re.compile("[0-9a-fA-F]{2}")
 _ENCODED = re.compile(r"(?:[A-Za-z0-9+/_-]|%2[BF]){6,}+(?:=|%3D){0,2}")
 _HEX = re.compile("[0-9a-fA-F]{8,}")
+_UUID = re.compile("[0-9a-f]{8}(?:-[0-9a-f]{4}){4}[0-9a-f]{8}")
+_BASE64 = re.compile("(?=.{8})(?:[A-Za-z0-9+/]{4}){1,2000}+(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?")
 _URL_SAFE = str.maketrans("-_", "+/")
 
 
@@ -48,6 +50,16 @@ LITERAL: Sequence[Rule] = (
 )
 # Escapes nest, as in the repr of JSON that holds a URL.
 UNESCAPED: Sequence[Rule] = (*[(_ESCAPE, _unescape)] * 4, *LITERAL)
+
+
+def stored_as(text: str) -> Iterator[str]:
+    """What a handler may have received for this JSON text, which is also how bytes and UUIDs are stored."""
+    yield text
+    if _UUID.fullmatch(text):
+        yield text.replace("-", "")
+    elif _BASE64.fullmatch(text):
+        data = binascii.a2b_base64(text)
+        yield from (repr(data)[2:-1], data.hex())
 
 
 def has_escapes(text: str) -> bool:

@@ -15,7 +15,7 @@ from jobs_lucene.text import fold
 
 # A row can bring 2 MB of arguments with it.
 ROWS_AT_ONCE = 20
-ARGUMENTS = ("args", "kwargs", "secret_args")
+ARGUMENTS = ("args", "kwargs", "secret_args", "query")
 
 
 def mask_errors(apps: Any, schema_editor: Any) -> None:
@@ -28,7 +28,7 @@ def mask_errors(apps: Any, schema_editor: Any) -> None:
     mask_table(attempts, jobs, items, "work_item_id")
     for batch in with_errors(jobs, "fanned_out", "error_text", "error_kind", *ARGUMENTS):
         for job in batch:
-            calls = [(job.args, job.kwargs, job.secret_args)]
+            calls = [(job.args, job.kwargs, job.secret_args, job.query)]
             if job.fanned_out:  # Its error is that of one of its children, which have arguments of their own.
                 alike = attempts.filter(job_id=job.id, error=job.error).values("work_item_id")
                 children = items.filter(Q(error=job.error) | Q(id__in=alike), job_id=job.id)[:ROWS_AT_ONCE]

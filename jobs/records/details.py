@@ -10,7 +10,7 @@ from jobs.core.states import ENDED
 from jobs.db.text import ByteLength
 from jobs.errors import NotFound
 from jobs.models import Attempt, Dependency, History, Job, Step
-from jobs.records import columns
+from jobs.records import columns, step_names
 from jobs.records.lists import by_size
 from jobs.records.reader import MaskedReader, RecordReader
 from jobs.records.shapes import (
@@ -56,7 +56,9 @@ def steps(job_id: UUID, payloads: bool) -> Iterator[list[StepRecord]]:
     latest = Step.objects.filter(job_id=job_id).order_by("-finished", "-id")[:MOST_STEPS]
     keys = ("work_item_id", "name", "started", "finished")
     if not payloads:
-        yield [StepRecord(*row) for row in latest.values_list(*keys)][::-1]
+        rows = list(latest.values_list(*keys))[::-1]
+        names = step_names.masked(job_id, [row[:2] for row in rows])
+        yield [StepRecord(row[0], name, *row[2:]) for row, name in zip(rows, names, strict=True)]
         return
     for ids in by_size(list(latest.values_list("id", ByteLength("result")))[::-1]):
         batch = Step.objects.filter(id__in=ids).order_by("finished", "id")

@@ -54,6 +54,24 @@ def test_no_search_or_cursor_tells_a_secret(failed, api_with):
             assert b"swordfish" not in base64.urlsafe_b64decode(cursor + "==")
 
 
+def test_a_step_that_is_named_after_a_secret_does_not_show_it(api, api_with):
+    @job(name="push")
+    def push(device_tokens):
+        for token in device_tokens:
+            current().step(f"push to {token}", lambda: None)
+        if SECRET in device_tokens:
+            current().spawn(["of-a-child"])
+
+    pushing = push.enqueue([SECRET])
+    run_jobs(raise_errors=True)
+
+    def names(caller):
+        return [step["name"] for step in caller.get(f"jobs/{pushing.id}")["job"]["steps"]]
+
+    assert names(api_with("view_job")) == [f"push to {MASK}"] * 2
+    assert names(api) == [f"push to {SECRET}", "push to of-a-child"]
+
+
 def test_an_operator_reads_them_whole(failed, api):
     record = api.get(f"jobs/{failed[0].id}")["job"]
     assert SECRET in record["error"] and SECRET in record["attempt_history"][0]["error"]

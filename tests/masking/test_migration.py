@@ -68,6 +68,13 @@ def test_stored_errors_are_masked(sign_in, is_declared, user):
     assert group.jobs == 5 and "swordfish" not in group.error_kind
 
 
+def test_a_stored_error_that_quotes_its_query_is_masked(sign_in):
+    sign_in.using(query={"api_key": "was refused"}).enqueue("ann", "swordfish")
+    run_jobs()
+    migrate_as_stored_by_the_old_release()
+    assert stored_errors("masked_error") == [f"ValueError: ann {MASK} with {MASK}"] * 3
+
+
 def test_a_secret_in_a_stored_query_can_no_longer_be_searched(sign_in):
     query = {"topic": "cats", "api_key": "swordfish"}
     made = sign_in.using(query=query, label="spring").enqueue("ann")

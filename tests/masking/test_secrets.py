@@ -11,6 +11,7 @@ import string
 from dataclasses import dataclass
 from subprocess import CalledProcessError
 from urllib.parse import quote, quote_plus
+from uuid import UUID
 
 import pytest
 
@@ -87,10 +88,27 @@ def test_no_spelling_of_a_secret_argument_is_left(spelling):
         (['{"token": "Zq7-hunter2-Xk"}'], None, []),
         ([7, "Zq7-hunter2-Xk"], None, None),
         (["ann", "Zq7-hunter2-Xk"], None, [~1]),
+        (["ann"], None, [], {"topic": "order", "api_key": "Zq7-hunter2-Xk"}),
+        (["ann", base64.b64encode(b"Zq7-hunter2-Xk").decode()], None, [1]),
     ],
 )
 def test_a_secret_is_found_wherever_the_arguments_hold_it(error, expected, call):
     assert hide_secrets(error, [call]) == expected
+
+
+def test_a_secret_is_found_as_the_type_that_its_handler_received():
+    chance = random.Random(1)
+    for _ in range(100):
+        key, token = chance.randbytes(chance.choice([16, 32])), UUID(int=chance.getrandbits(128))
+        call = ([], {"secret": base64.b64encode(key).decode(), "token": str(token)}, [])
+        assert hide_secrets(f"{key.hex()}, {token.hex}.", [call]) == f"{MASK}, {MASK}."
+        assert not re.search(r"\w", hide_secrets(repr(key)[1:], [call])), key
+
+
+def test_each_of_many_texts_loses_its_own_secrets():
+    texts = ["push Zq7-hunter2-Xk", "", "password=", "push ann", "Zq7-hunter2-Xk token=abc"]
+    expected = [f"push {MASK}", "", "password=", "push ann", f"{MASK} token={MASK}"]
+    assert masking.hide_in_each(texts, [(["ann", "Zq7-hunter2-Xk"], {}, [1])]) == expected
 
 
 def test_short_secrets_and_numbers_are_hidden_without_spoiling_other_words():
