@@ -114,7 +114,8 @@ class Context:
         """The jobs that this one was enqueued `after`, in that order."""
         # Not a cached_property, which before Python 3.12 would hold one lock for all threads' queries.
         if self._dependencies is None:
-            self._dependencies = storing.dependencies_of(self.id)
+            # A job with dependencies is always in a workflow. For any other, a coroutine has read nothing.
+            self._dependencies = storing.dependencies_of(self.id) if self.work.workflow_id else []
         return self._dependencies
 
     @cached_property
@@ -197,7 +198,7 @@ class Context:
                     returned = await sync_to_async(lambda: function(*args, **kwargs))()
                 result = step.encode(await returned if inspect.isawaitable(returned) else returned)
             await self.reporter.astore_step(name, result, started, monotonic())
-        return await sync_to_async(step.load)(result) if step.reads_rows else step.load(result)
+        return await sync_to_async(step.load)(result) if step.may_query(result) else step.load(result)
 
     def add_spawned(self, spec: JobSpec) -> Spawned:
         """The part of `handler.spawn` that belongs to the attempt."""

@@ -95,10 +95,10 @@ def why_it_changes(name: str, annotation: Any, value: Any, data: Any) -> str | N
         loaded = load(name, annotation, data, rows.unread)
     except Mismatch as error:
         return str(error)
-    return None if _is_same(value, loaded) else f"{name} would not come back as the same type."
+    return None if is_same(value, loaded) else f"{name} would not come back as the same type."
 
 
-def _is_same(original: Any, loaded: Any) -> bool:
+def is_same(original: Any, loaded: Any) -> bool:
     """Whether a value has come back with its type. A tuple may come back as a list, as JSON always has it."""
     if isinstance(loaded, Model):
         return isinstance(original, type(loaded)._meta.concrete_model or ()) and original.pk == loaded.pk
@@ -116,7 +116,7 @@ def _is_same(original: Any, loaded: Any) -> bool:
     if dataclasses.is_dataclass(loaded):
         names = [field.name for field in dataclasses.fields(loaded)]
         return type(original) is type(loaded) and all(
-            _is_same(getattr(original, name), getattr(loaded, name)) for name in names
+            is_same(getattr(original, name), getattr(loaded, name)) for name in names
         )
     if isinstance(loaded, str) and isinstance(original, Promise):
         return True
@@ -230,4 +230,4 @@ def _is_passed_to_init(kind: Any, key: str) -> bool:
 
 
 def _all_same(originals: Collection[Any], loaded: Collection[Any]) -> bool:
-    return len(originals) == len(loaded) and all(map(_is_same, originals, loaded))
+    return len(originals) == len(loaded) and all(map(is_same, originals, loaded))

@@ -54,7 +54,6 @@ class DirectCall(Context):
             provider_task_id=None,
         )
         super().__init__(work, handler, _NoReporter())
-        self._dependencies = []
 
     def spawn(self, /, *args: Any, **kwargs: Any) -> None:
         self.handler.spawn(*args, **kwargs)

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
 
@@ -10,7 +10,7 @@ import msgspec
 from django.db import connections
 
 from jobs.core import values
-from jobs.declaring import annotations, conversion, rows
+from jobs.declaring import annotations, conversion, rows, tagging
 from jobs.declaring.signatures import result_type
 from jobs.errors import BadStep, InvalidInput
 
@@ -56,10 +56,6 @@ class Step:
         self.name = name
         self.stored = steps.stored.get(name)
 
-    @property
-    def reads_rows(self) -> bool:
-        return self._annotation is not None and annotations.mentions(self._annotation, annotations.is_model)
-
     @contextmanager
     def running(self) -> Iterator[None]:
         token = _running.set(self.name)
@@ -74,28 +70,45 @@ class Step:
             returned.close()
             raise BadStep(f"Step {self.name!r} is a coroutine function: use `await current().astep(...)`.")
         try:
-            data = conversion.dump(self._label, returned)
-            text = values.json_text(self._label, data)
-            problem = conversion.why_it_changes(self._label, self._annotation or Any, returned, data)
-            if problem and conversion.why_it_changes(self._label, Any, returned, data):
-                needed = annotations.annotation_for(returned)
-                raise InvalidInput(f"Not stored: {problem} Use a function annotated `-> {needed}`.")
+            text = self._as_json(returned)
             self._steps.count(text)
         except InvalidInput as error:
             raise BadStep(str(error)) from None
         return text
 
+    def _as_json(self, returned: Any) -> str:
+        data = conversion.dump(self._label, returned)
+        text = values.json_text(self._label, data)
+        problem = conversion.why_it_changes(self._label, self._annotation or Any, returned, data)
+        is_plain = not problem or not conversion.why_it_changes(self._label, Any, returned, data)
+        if is_plain and not tagging.has_tags(text):
+            return text
+        data = conversion.dump(self._label, tagging.tag(returned))
+        if conversion.is_same(returned, tagging.untag(self._label, data, rows.unread)):
+            return values.json_text(self._label, data)
+        if not problem:
+            raise InvalidInput(f"Not stored: {self._label} has the key {tagging.TAG!r}, which is reserved.")
+        needed = annotations.annotation_for(returned)
+        raise InvalidInput(f"Not stored: {problem} Use a function annotated `-> {needed}`.")
+
+    def may_query(self, text: str) -> bool:
+        """Whether loading this result may read rows."""
+        if tagging.has_tags(text):
+            return True
+        return self._annotation is not None and annotations.mentions(self._annotation, annotations.is_model)
+
     def load(self, text: str) -> Any:
         """The first attempt gets its result this way too, so that every attempt sees the same."""
         data = msgspec.json.decode(text)
-        if self._annotation is None:
-            return data
         try:
-            return conversion.load(self._label, self._annotation, data, rows.read)
-        except conversion.Mismatch:
-            return data  # It was plain JSON, and the annotation is loose.
-        except rows.UnusableRow as error:
-            raise BadStep(f"{self._label}: {error}") from None
+            if tagging.has_tags(text):
+                return tagging.untag(self._label, data, rows.read)
+            if self._annotation is not None:
+                with suppress(conversion.Mismatch):  # It was plain JSON, and the annotation is loose.
+                    return conversion.load(self._label, self._annotation, data, rows.read)
+        except InvalidInput as error:
+            raise BadStep(f"Step {self.name!r} cannot give its stored result: {error}") from None
+        return data
 
 
 def require_no_step(action: str) -> None:

@@ -228,3 +228,13 @@ def test_actions_on_a_keys_line_have_the_documented_effects(action, order):
     getattr(first, action)()
     run_jobs(delayed=True)
     assert ran == order
+
+
+def test_a_coroutine_that_waited_for_nothing_has_no_dependencies():
+    @job
+    async def add_up():
+        return len(current().dependencies)
+
+    made = add_up.using(after=[]).enqueue()
+    run_jobs(raise_errors=True)
+    assert (made.state, made.result) == ("succeeded", 0)

@@ -1,9 +1,12 @@
 import asyncio
+from datetime import date, timedelta
 from decimal import Decimal
+from uuid import uuid4
 
 import pytest
 from django.contrib.auth.models import User
 from django.db import transaction
+from django.utils import timezone
 
 from jobs import RetryLater, current, job
 from jobs.declaring import steps
@@ -82,6 +85,55 @@ def test_a_coroutine_takes_steps_of_both_kinds_at_once():
     assert (Job.objects.get(id=made.id).result, User.objects.count()) == (["ann", 4], 1)
 
 
+@pytest.mark.parametrize("is_async", [False, True])
+@pytest.mark.parametrize(
+    "function",
+    [
+        uuid4,
+        timezone.now,
+        lambda: {
+            "paid": Decimal("9.90"),
+            "due": [date(2030, 1, 31), timedelta(days=1)],
+            "note": "2030-01-31",
+        },
+        lambda: User.objects.create(username="ann"),
+        lambda: list(User.objects.get_or_create(username="ann")),
+    ],
+)
+def test_a_result_with_no_annotation_comes_back_as_it_was(function, is_async):
+    returned, seen = [], []
+
+    def once():
+        returned.append(function())
+        return returned[-1]
+
+    def plain():
+        seen.append(current().step("a", once))
+        assert current().attempt > 1
+
+    async def coroutine():
+        seen.append(await current().astep("a", once))
+        assert current().attempt > 1
+
+    made = job(name="twice")(coroutine if is_async else plain).enqueue()
+    run_jobs(delayed=True)
+    assert (made.state, seen) == ("succeeded", returned * 2)
+
+
+def test_a_stored_result_cannot_name_any_other_type():
+    @job(max_attempts=2)
+    def twice():
+        current().step("a", uuid4)
+        raise ValueError
+
+    made = twice.enqueue()
+    run_jobs()
+    Step.objects.update(result={"jobs.type": "os.system", "value": "true"})
+    run_jobs(delayed=True)
+    assert made.state == "failed"
+    assert "names a type that is not known" in made.error
+
+
 async def nothing(): ...
 
 
@@ -98,7 +150,9 @@ def in_a_transaction(step):
         (lambda step: step("a", 7), "needs a function", 0),
         (lambda step: step("a", lambda: "x" * 2**20), "limit is 1 MB", 0),
         (lambda step: step("a", lambda: float("nan")), "nan", 0),
-        (lambda step: step("a", lambda: Decimal(1)), "`-> Decimal`", 0),
+        (lambda step: step("a", lambda: object()), "not JSON", 0),
+        (lambda step: step("a", lambda: {1}), r"`-> set\[int\]`", 0),
+        (lambda step: step("a", lambda: {"jobs.type": "Decimal", "value": "1"}), "reserved", 0),
         (lambda step: step("a", nothing), "astep", 0),
         (lambda step: step("a", current().spawn), "inside step 'a'", 0),
         (lambda step: [step(str(n), int) for n in range(4)], "at most 3 steps", 3),
