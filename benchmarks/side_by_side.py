@@ -34,12 +34,16 @@ def medians(runs, rounds, postgres, redis):
     results = defaultdict(lambda: defaultdict(list))
     for number in range(1, rounds + 1):
         for name, arguments in runs.items():
-            result = measure(arguments, postgres, redis)
+            try:
+                result = measure(arguments, postgres, redis)
+            except subprocess.CalledProcessError:  # It has said why. The others are still worth having.
+                print(f"FAILED: round {number} of {name}", flush=True)
+                continue
             figures = {figure: result[figure] for figure in FIGURES if result.get(figure)}
             print(f"  round {number}: {name}: {figures}", file=sys.stderr)
             for figure, value in figures.items():
                 results[figure][name].append(value)
     return {
-        figure: {name: statistics.median(values) for name, values in by_name.items()}
-        for figure, by_name in results.items()
+        figure: {name: statistics.median(values) for name, values in results[figure].items()}
+        for figure in FIGURES
     }

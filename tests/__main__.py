@@ -21,12 +21,15 @@ CHECKS = [
     "mypy",
 ]
 PYTEST = ["pytest", "-q", "-p", "no:cacheprovider"]
-# The fault and browser tests mostly wait, so the parts overlap well even on two cores.
-PARTS = {
+# Tests with real processes and browsers mostly wait, so the parts overlap well even on two cores.
+SLOW_PARTS = {
     "faults": ["tests/faults"],
     "explorer": ["tests/explorer"],
-    "the rest": ["--ignore=tests/faults", "--ignore=tests/explorer"],
+    "worker and rq": ["tests/worker", "tests/rq"],
+    "hosts, site and upgrade": ["tests/hosts", "tests/site", "tests/upgrade"],
+    "api and cli": ["tests/api", "tests/cli"],
 }
+PARTS = SLOW_PARTS | {"the rest": [f"--ignore={path}" for paths in SLOW_PARTS.values() for path in paths]}
 AT_ONCE = 5
 
 

@@ -15,7 +15,8 @@ def compare(run, options, contenders):
 
 def against(what, figures, targets, unit="/s"):
     for other, target in targets.items():
-        yield ratio(what, figures[US], figures[other], other, target, unit)
+        if other in figures:
+            yield ratio(what, figures[US], figures[other], other, target, unit)
 
 
 @row(60_000)
