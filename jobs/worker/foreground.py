@@ -42,7 +42,7 @@ def run_here(job_id: UUID, actor: Actor, on_failure: Callable[[BaseException], N
     [work] = batch.work
     with _leased(batch) as on_note:
         databases.watch()
-        inline = InlineAttempt(batch, work, on_note, cleans_up=True)
+        inline = InlineAttempt(batch, work, on_note, owns_the_process=True)
         with _stopping_on_signal(inline):
             outcome = inline.run()
         if inline.attempt.error:

@@ -1,5 +1,6 @@
 """Runs one attempt in this process and thread, for `jobs.testing.run_jobs` and `jobs run`."""
 
+import asyncio
 import contextvars
 from bdb import BdbQuit
 from collections.abc import Callable
@@ -19,10 +20,14 @@ from jobs.worker.running.descendants import inheriting
 
 
 class InlineAttempt:
-    """`on_note` hears of each log line and change of progress. `cleans_up` rolls back what is left open."""
+    """`on_note` hears of each log line and change of progress. A test does not own the process."""
 
     def __init__(
-        self, batch: Batch, work: Work, on_note: Callable[[Note], None] | None = None, cleans_up: bool = False
+        self,
+        batch: Batch,
+        work: Work,
+        on_note: Callable[[Note], None] | None = None,
+        owns_the_process: bool = False,
     ) -> None:
         self.attempt = RunningAttempt(0, work, registry.handlers[work.handler], batch.origin, self)
         self.is_in_handler = False
@@ -30,7 +35,7 @@ class InlineAttempt:
         self._batch = batch
         self._record = AttemptRecord(work)
         self._on_note = on_note
-        self._cleans_up = cleans_up
+        self._owns_the_process = owns_the_process
 
     def run(self) -> Outcome:
         """Timeouts are not enforced."""
@@ -43,7 +48,12 @@ class InlineAttempt:
         try:
             try:
                 self.is_in_handler = True
-                result = async_to_sync(handler.acall)(context) if handler.is_async else handler.call(context)
+                if not handler.is_async:
+                    result = handler.call(context)
+                elif self._owns_the_process:  # In the main thread, where signals can stop it.
+                    result = asyncio.run(handler.acall(context))
+                else:  # Its queries come back to this thread, and so to the test's transaction.
+                    result = async_to_sync(handler.acall)(context)
             finally:
                 self.is_in_handler = False
         except KeyboardInterrupt as raised:
@@ -52,7 +62,7 @@ class InlineAttempt:
             self.attempt.is_stopping = True
         except BaseException as raised:
             error = raised
-        left_open = databases.clean_up() if self._cleans_up else None
+        left_open = databases.clean_up() if self._owns_the_process else None
         return self.attempt.end(context, result, left_open if error is None else error)
 
     def note(self, entry: Note) -> None:

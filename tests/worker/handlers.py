@@ -27,7 +27,7 @@ from django.db import connection, transaction
 from django.urls import get_script_prefix, set_script_prefix
 from django.utils import timezone, translation
 
-from jobs import RetryLater, current, job
+from jobs import RetryLater, Stopped, current, job
 from jobs.errors import JobsError
 from tests.faults.ledger import note, wait_at_gate
 
@@ -126,6 +126,8 @@ async def areport_and_wait(key, gate):
 @trick
 def wait_with_a_subprocess(key):
     note("subprocess", key, subprocess.Popen(["sleep", "300"]).pid)
+    (forked := multiprocessing.get_context("fork").Process(target=time.sleep, args=[300])).start()
+    note("subprocess", key, forked.pid)
     wait(key)
 
 
@@ -205,7 +207,12 @@ def query(statement="SELECT count(*) FROM auth_group"):
 @trick
 def slow_query(key):
     note("start", key)
-    query("SELECT pg_sleep(300)")
+    try:
+        with transaction.atomic():
+            query("SELECT pg_sleep(300)")
+    except Stopped:
+        note("queried-after", query("SELECT 7"))
+        raise
 
 
 @trick

@@ -40,6 +40,7 @@ def test_run_holds_its_lease_through_a_pause_in_the_debugger_and_opens_it_again_
 
     assert "(Pdb) 42" in output and "(Pdb) 43" in output and "failed: ValueError: as planned" in output
     assert (runner.returncode, fresh(job).state, outcomes(job)) == (1, "failed", ["failed"])
+    assert "42" not in log_of(job)
 
 
 @on_sqlite
@@ -54,12 +55,12 @@ def test_run_stores_the_outcome_refuses_an_ended_job_and_obeys_cancel(fleet, led
     assert "logged by c3" in log_of(job) and fresh(job).document_count == 3
     assert again.returncode == 1 and "only a waiting or failed job" in again.stderr
 
-    waiting = serial.enqueue("wait", "a")
+    waiting = coroutines.enqueue("wait", "a")
     runner = fleet.site.start("jobs", "run", waiting.id)
     ledger.wait_for("start", "a")
     waiting.cancel()
     assert runner.wait(30) == 1
-    assert ledger.keys("Stopped") == ["a"]
+    assert ledger.keys("CancelledError") == ["a"]
 
 
 @on_sqlite

@@ -49,18 +49,18 @@ def test_each_handler_fills_its_slots_and_every_report_belongs_to_its_own_job(fl
 @pytest.mark.postgres
 def test_connections_stay_within_the_limit_and_a_slow_query_holds_up_nobody(fleet, ledger):
     fleet.site.write_module("few", "from django.conf import settings; settings.JOBS_HANDLER_CONNECTIONS = 3")
-    slow = [handler.using(timeout=300).enqueue("slow_query", "slow") for handler in (threads, coroutines)]
+    slow = [handler.using(timeout=300).enqueue("slow_query", "slow") for handler in KINDS[:3]]
     fleet.start(way="work")
-    ledger.wait_for("start", count=2)
+    ledger.wait_for("start", count=3)
 
     in_threads = threads.enqueue_many(("write_and_wait", f"t{number}", "all") for number in range(30))
     in_tasks = coroutines.enqueue_many(("write_and_wait", f"c{number}", "all") for number in range(60))
-    ledger.wait_for("start", count=92)
+    ledger.wait_for("start", count=93)
 
     with connection.cursor() as cursor:
         cursor.execute("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()")
         # The supervisor's five, and this test's own two.
-        assert cursor.fetchone()[0] <= 2 * 3 + 5 + 2
+        assert cursor.fetchone()[0] <= 1 + 2 * 3 + 5 + 2
     ledger.open_gate("all")
     wait_for_state("succeeded", *in_threads, *in_tasks)
     assert [fresh(job).result for job in in_threads] == [number % 10 != 0 for number in range(30)]
@@ -69,7 +69,8 @@ def test_connections_stay_within_the_limit_and_a_slow_query_holds_up_nobody(flee
     before = [result_of(handler.enqueue("pid")) for handler in (threads, coroutines)]
     for job in slow:
         job.cancel()
-    wait_until(lambda: [outcomes(job) for job in slow] == [["stopped"]] * 2)
+    wait_until(lambda: [outcomes(job) for job in slow] == [["stopped"]] * 3)
+    assert ledger.keys("queried-after") == ["7"] * 3
     assert [result_of(handler.enqueue("pid")) for handler in (threads, coroutines)] == before
 
 

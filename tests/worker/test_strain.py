@@ -2,6 +2,7 @@
 
 import time
 
+import psycopg
 import pytest
 import rq
 from django.db import connection, transaction
@@ -40,6 +41,19 @@ def full(*args, **kwargs):
     raise OSError(errno.ENOSPC, "No space left on device")
 
 tempfile.gettempdir = tempfile._mkstemp_inner = full
+"""
+# It takes minutes of work to make them so.
+DEAR_POLLS = """
+import time
+from jobs.stats import pending
+from tests.faults.ledger import note
+
+def due(*args, real=pending.due):
+    note("poll", "-")
+    time.sleep(0.015)
+    return real(*args)
+
+pending.due = due
 """
 NO_POLLING = "from jobs.worker import polling; polling.POLL_SECONDS = polling.LONGEST_SECONDS = 300"
 
@@ -114,6 +128,21 @@ def test_a_handler_that_locks_sqlite_for_longer_than_the_lease_costs_no_job_its_
 
     wait_for_state("succeeded", *bystanders)
     assert len(ledger.keys("start")) == 3
+
+
+@pytest.mark.postgres
+def test_under_an_old_snapshot_a_worker_drains_its_queue_and_then_polls_less(fleet, ledger):
+    fleet.site.write_module("dear_polls", DEAR_POLLS)
+    with psycopg.connect(fleet.site.env["DATABASE_URL"]) as dump:
+        dump.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
+        dump.execute("SELECT count(*) FROM jobs_job")
+        jobs = serial.enqueue_many([("pid",)] * 2000)
+        fleet.start(way="work")
+        wait_for_state("succeeded", *jobs)
+
+        third, fourth = (ledger.wait_for("poll", count=count) for count in (3, 4))
+
+    assert fourth.at - third.at > 1
 
 
 @pytest.mark.once

@@ -9,6 +9,8 @@ from typing import Any, Protocol, TextIO
 
 from jobs.worker.logs import FORMAT
 
+# What a person looks at in the debugger is no part of the job's log.
+DEBUGGER = ("pdb", "bdb", "cmd")
 _formatter = logging.Formatter(FORMAT)
 
 
@@ -71,7 +73,8 @@ class _Tee:
         return getattr(self._stream, name)
 
     def write(self, text: str) -> int:
-        if isinstance(text, str) and not _thread.is_logging and (attempt := self._keeper()):
+        attempt = self._keeper() if isinstance(text, str) and not _thread.is_logging else None
+        if attempt and sys._getframe(1).f_globals.get("__name__") not in DEBUGGER:
             attempt.print(text)
         try:
             return self._stream.write(text)

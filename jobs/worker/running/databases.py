@@ -13,6 +13,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.signals import connection_created
 
 from jobs.db import sessions
+from jobs.errors import Stopped
 from jobs.worker.outcomes import TransactionLeftOpen
 
 # With CONN_MAX_AGE = 0, connecting again for each quick job would cost more than the job.
@@ -30,13 +31,35 @@ class Session:
         self.has_state = False
         # Code has asked for the driver's own connection, and has not run a statement since.
         self.is_in_raw_use = False
+        self._is_executing = self._must_stop = False
+        self._cancelling = threading.Lock()
 
     def __call__(self, execute: Callable[..., Any], statement: Any, *arguments: Any) -> Any:
         self.has_state = self.has_state or sessions.changes_the_session(statement)
         try:
+            self._is_executing = True
             return execute(statement, *arguments)
         finally:
-            self.is_in_raw_use = False
+            with self._cancelling:
+                self._is_executing = self.is_in_raw_use = False
+            if self._must_stop:
+                self._must_stop = False
+                raise Stopped
+
+    def stop_statement(self, database: BaseDatabaseWrapper) -> bool:
+        """Cancel the statement that its thread is waiting for, if any, which then raises `Stopped`."""
+
+        def cancel() -> None:
+            sessions.cancel_statement(database)
+            self._cancelling.release()  # Not before, or the next statement might be the one cancelled.
+
+        self._cancelling.acquire()
+        if not self._is_executing:
+            self._cancelling.release()
+            return False
+        self._must_stop = True
+        threading.Thread(target=cancel, daemon=True).start()
+        return True
 
 
 class _Thread(threading.local):
@@ -58,7 +81,6 @@ def session_of(database: BaseDatabaseWrapper) -> Session:
     if not (session := _sessions.get(database)):
         session = _sessions[database] = Session()
         database.execute_wrappers.insert(0, session)
-        _thread.databases.append(database)
     return session
 
 
@@ -79,11 +101,13 @@ def clean_up(drop: bool = False) -> TransactionLeftOpen | None:
     return problem
 
 
-def cancel_statements(threads: Collection[int]) -> None:
-    """A thread that is waiting for the database would not notice that it has been stopped."""
-    for database, session in _open():
-        if session.thread.ident in threads:
-            threading.Thread(target=sessions.cancel_statement, args=[database], daemon=True).start()
+def stop_statements(threads: Collection[int]) -> set[int | None]:
+    """Stop those of these threads that are waiting for the database, and return them.
+
+    An exception raised in the middle of the driver would leave the connection useless to `finally` blocks.
+    """
+    theirs = [(database, session) for database, session in _open() if session.thread.ident in threads]
+    return {session.thread.ident for database, session in theirs if session.stop_statement(database)}
 
 
 def _clean_up(database: BaseDatabaseWrapper, drop: bool) -> TransactionLeftOpen | None:
@@ -115,6 +139,8 @@ def _open() -> list[tuple[BaseDatabaseWrapper, Session]]:
 def _on_connection(connection: BaseDatabaseWrapper, **_: object) -> None:
     # This receiver is the last, and what the project's own have set up is meant to stay.
     session_of(connection).has_state = False
+    if connection not in _thread.databases:
+        _thread.databases.append(connection)
 
 
 def _disown() -> None:

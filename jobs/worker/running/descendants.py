@@ -8,12 +8,14 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from types import MethodType
 from typing import Any, TypeVar
 
 from jobs.declaring.context import Context, active
 from jobs.errors import Stopped
+from jobs.worker.running import databases
 from jobs.worker.running.attempt import RunningAttempt, running_attempt
 
 T = TypeVar("T")
@@ -25,6 +27,7 @@ _lock = threading.RLock()
 def inheriting() -> Iterator[None]:
     """A thread belongs to the attempt that started it, and a call in a pool to the one that submitted it."""
     start, submit, popen = threading.Thread.start, ThreadPoolExecutor.submit, subprocess.Popen.__init__
+    start_process = BaseProcess.start
 
     def start_in_attempt(thread: threading.Thread) -> None:
         if attempt := running_attempt():
@@ -52,20 +55,23 @@ def inheriting() -> Iterator[None]:
 
     def popen_in_attempt(process: subprocess.Popen[Any], *args: Any, **kwargs: Any) -> None:
         popen(process, *args, **kwargs)
-        if attempt := running_attempt():
-            with _lock:
-                running = (each for each in attempt.subprocesses if each.returncode is None)
-                attempt.subprocesses = (*running, process)
+        _adopt(process)
+
+    def start_process_in_attempt(process: BaseProcess) -> None:
+        start_process(process)
+        _adopt(process._popen)  # type: ignore[attr-defined]
 
     threading.Thread.start = start_in_attempt  # type: ignore[method-assign, assignment]
     ThreadPoolExecutor.submit = submit_in_attempt  # type: ignore[method-assign, assignment]
     subprocess.Popen.__init__ = popen_in_attempt  # type: ignore[method-assign, assignment]
+    BaseProcess.start = start_process_in_attempt  # type: ignore[method-assign, assignment]
     try:
         yield
     finally:
         threading.Thread.start = start  # type: ignore[method-assign]
         ThreadPoolExecutor.submit = submit  # type: ignore[method-assign]
         subprocess.Popen.__init__ = popen  # type: ignore[method-assign]
+        BaseProcess.start = start_process  # type: ignore[method-assign]
 
 
 def stoppable(attempt: RunningAttempt, function: Callable[[], T]) -> T:
@@ -83,12 +89,11 @@ def stoppable(attempt: RunningAttempt, function: Callable[[], T]) -> T:
         raise
 
 
-def interrupt(attempt: RunningAttempt) -> tuple[int, ...]:
+def interrupt(attempt: RunningAttempt) -> None:
     """Raise `Stopped` in the attempt's threads, as soon as each is back in Python code."""
     with _lock:
-        for thread in attempt.threads:
+        for thread in set(attempt.threads) - databases.stop_statements(attempt.threads):
             _raise_in_thread(ctypes.c_ulong(thread), ctypes.py_object(Stopped))
-        return attempt.threads
 
 
 def kill_subprocesses(attempt: RunningAttempt) -> None:
@@ -100,6 +105,15 @@ def kill_subprocesses(attempt: RunningAttempt) -> None:
 def is_still_working(attempt: RunningAttempt) -> bool:
     """Whether any thread is left that runs the attempt's code."""
     return bool(attempt.threads) or any(thread.is_alive() for thread in attempt.started_threads)
+
+
+def _adopt(process: subprocess.Popen[Any]) -> None:
+    if attempt := running_attempt():
+        with _lock:
+            attempt.subprocesses = (
+                *(each for each in attempt.subprocesses if each.returncode is None),
+                process,
+            )
 
 
 def _call_in(context: Context | None, function: Callable[[], T]) -> T:

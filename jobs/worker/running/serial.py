@@ -1,6 +1,7 @@
 """Runs handlers one after another, in the main thread."""
 
 import os
+import threading
 from queue import SimpleQueue
 from time import monotonic
 
@@ -24,7 +25,8 @@ class Serial(Executor):
         self._runs.put(run)
 
     def interrupt(self, attempt: RunningAttempt) -> None:
-        self.signal_main_thread()
+        if not databases.stop_statements([threading.main_thread().ident or 0]):
+            self.signal_main_thread()
 
     def on_stop_signal(self) -> None:
         if self._interruptible and self._interruptible.is_stopping:

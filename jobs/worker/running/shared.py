@@ -6,7 +6,7 @@ from time import monotonic
 
 from jobs.core.work import Outcome, Work
 from jobs.worker.messages import Ended, Retiring, Run, Started, TooLate
-from jobs.worker.running import databases, descendants
+from jobs.worker.running import descendants
 from jobs.worker.running.attempt import RunningAttempt
 from jobs.worker.running.executor import Executor, flush_output
 from jobs.worker.running.leaks import allow_many_files
@@ -52,7 +52,7 @@ class Shared(Executor):
         return RunningAttempt(number, work, self.handler_of(work), run.origin, self)
 
     def interrupt(self, attempt: RunningAttempt) -> None:
-        databases.cancel_statements(descendants.interrupt(attempt))
+        descendants.interrupt(attempt)
 
     def finish(self, attempt: RunningAttempt, outcome: Outcome, level: int | None) -> None:
         if attempt.is_stopping:
