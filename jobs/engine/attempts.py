@@ -79,7 +79,7 @@ class Secrets:
                 each.work.job_id
                 for each in reports
                 if (outcome := each.outcome)
-                and (outcome.error or outcome.spawned or (outcome.progress and outcome.progress.message))
+                and (outcome.error or (outcome.progress and outcome.progress.message))
             }
         )
 

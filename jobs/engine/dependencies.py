@@ -12,7 +12,7 @@ from uuid import UUID
 
 from django.db.models import Exists, OuterRef, QuerySet
 
-from jobs.core.states import CANCELLED, DELETED, DISCARDED, ENDED, FAILED, NOT_READY, SUCCEEDED, UNFINISHED
+from jobs.core.states import CANCELLED, DELETED, DISCARDED, ENDED, FAILED, NOT_READY, REVIVABLE, SUCCEEDED
 from jobs.db import sql
 from jobs.db.sql import Rows
 from jobs.engine.locks import LockedJob, lock_jobs
@@ -168,7 +168,15 @@ def needed(ids: Collection[UUID]) -> set[UUID]:
 
 
 def _unfinished_links() -> QuerySet[Dependency]:
-    return Dependency.objects.filter(job__stored_state__in=UNFINISHED)
+    """A failed or discarded job counts too: a retry would read its dependencies' results."""
+    return Dependency.objects.filter(job__stored_state__in=REVIVABLE)
+
+
+def delay_followers(holders: Collection[UUID], until: datetime) -> None:
+    """For jobs that an action is about to end while their handlers still run."""
+    links = Dependency.objects.filter(depends_on_id__in=sql.among(holders), position=Dependency.FOLLOWS)
+    followers = Job.objects.filter(id__in=sql.among(list(links.values_list("job_id", flat=True))))
+    followers.filter(preferred_start_time__lt=until).update(preferred_start_time=until)
 
 
 def is_needed() -> Exists:

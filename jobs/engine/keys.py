@@ -20,6 +20,7 @@ from jobs.models.work_item import IN_LINE
 Key = tuple[str, str]
 CHECKS_PER_ROUND = 2_000
 LOCK_WAIT_MS = 100
+_KEY = {"handler": "text", "key": "text"}
 
 
 def checks(due: Mapping[Key, datetime]) -> Rows:
@@ -52,12 +53,8 @@ def send_back(ids: Collection[UUID], until: Mapping[Key, datetime]) -> None:
     sql.insert(checks(until))
 
 
-def _admit(keys: Collection[Key], limits: HandlerLimits) -> set[Key]:
-    """Returns the keys that must be looked at again, because someone had locked their next job."""
-    if not keys:
-        return set()
-    for handler in sorted({handler for handler, _ in keys}):
-        sql.lock(f"jobs keys {handler}")
+def _next_in_line(keys: Collection[Key], limits: HandlerLimits) -> dict[UUID, Key]:
+    """The jobs whose turn has come, and that have items to admit."""
     # Holders sort first. With one place, a job that waits for its time keeps it, so that the order holds.
     first_in_line = f"""
         SELECT DISTINCT handler, concurrency_key, turn, job_id FROM jobs_workitem
@@ -68,10 +65,31 @@ def _admit(keys: Collection[Key], limits: HandlerLimits) -> set[Key]:
     inputs = [
         {"handler": handler, "key": key, "places": limits[handler].key_concurrency} for handler, key in keys
     ]
-    types = {"handler": "text", "key": "text", "places": "bigint"}
-    firsts = sql.select_for_each(tuple[str, str, int, UUID], first_in_line, types, inputs)
+    firsts = sql.select_for_each(
+        tuple[str, str, int, UUID], first_in_line, _KEY | {"places": "bigint"}, inputs
+    )
     chosen = {job_id: (handler, key) for handler, key, turn, job_id in firsts if turn != items.ADMITTED}
-    if not chosen:
+    # A job with children may hold its key by one item while another has come back to the line.
+    returned = f"""
+        SELECT handler, concurrency_key, job_id FROM jobs_workitem
+        WHERE {IN_LINE} AND handler = {{handler}} AND concurrency_key = {{key}}
+            AND turn = {items.FRONT} AND job_id = {{job}} LIMIT 1
+    """
+    holders = [
+        {"handler": handler, "key": key, "job": id} for handler, key, _, id in firsts if id not in chosen
+    ]
+    for handler, key, id in sql.select_for_each(
+        tuple[str, str, UUID], returned, _KEY | {"job": "uuid"}, holders
+    ):
+        chosen[id] = handler, key
+    return chosen
+
+
+def _admit(keys: Collection[Key], limits: HandlerLimits) -> set[Key]:
+    """Returns the keys that must be looked at again, because someone had locked their next job."""
+    for handler in sorted({handler for handler, _ in keys}):
+        sql.lock(f"jobs keys {handler}")
+    if not (chosen := _next_in_line(keys, limits)):
         return set()
     # Most are single items. The rest are found by their jobs, and no more of them than a rate can start.
     queues = _let_run(list(chosen), "NOT full_row")

@@ -4,7 +4,7 @@ import tempfile
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from importlib import import_module
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ from jobs.core.states import DISABLED, ENDED, RUNNING
 from jobs.core.work import START_WITHIN_SECONDS
 from jobs.db import sql
 from jobs.db.errors import is_contention, is_sqlite_busy
-from jobs.engine import closing, effects, items, wakeups
+from jobs.engine import closing, dependencies, effects, items, wakeups
 from jobs.engine.actions import ACTIONS, Action
 from jobs.engine.locks import LockedJob, current_states, lock_jobs
 from jobs.engine.unique import UniqueKey, find_duplicates
@@ -25,6 +25,7 @@ from jobs.errors import InvalidInput, NotFound, Refused
 from jobs.models import History
 
 JOBS_PER_TRANSACTION = 1_000
+STOPPED_WITHIN = timedelta(seconds=2)
 MISSING = "no job has this id"
 # A dry run stores nothing, so it must remember which job it would have given each unique_key.
 Rehearsal = dict[UniqueKey, UUID]
@@ -176,6 +177,7 @@ def perform(
     ours = [job for job in jobs if not job.rq_job_id]
     if action.stops and (running := [job.id for job in ours if states[job.id] in (RUNNING, DISABLED)]):
         effects.keep_live_fields(running)
+        dependencies.delay_followers(running, now + STOPPED_WITHIN)
     items.expand([job.id for job in ours if job.single_item])
     if in_rq := [job for job in jobs if job.rq_job_id]:
         rq_actions().perform(action, in_rq, now)

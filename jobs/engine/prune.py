@@ -36,7 +36,10 @@ def prune(limit: int = 1_000) -> int:
             *(now - timedelta(days=setting(f"JOBS_KEEP_{kind}_DAYS")) for kind in ("COMPLETED", "FAILED"))
         )
         pruned = 0
-        for queue, state, handler in _expired_groups(cutoffs):
+        # Successes go last, because a failed job keeps its dependencies for as long as it stays.
+        for queue, state, handler in sorted(
+            _expired_groups(cutoffs), key=lambda group: group[1] == SUCCEEDED
+        ):
             if pruned < limit:
                 before = cutoffs.completed if state == SUCCEEDED else cutoffs.failed
                 group = Job.objects.filter(queue=queue, stored_state=state, handler=handler)

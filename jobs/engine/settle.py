@@ -6,6 +6,7 @@ from time import monotonic
 from uuid import UUID
 
 from django.db import Error
+from msgspec.structs import replace
 
 from jobs.core.states import SUCCEEDED
 from jobs.core.work import NO_HANDLERS, Ending, HandlerLimits, Report, Settled
@@ -15,6 +16,7 @@ from jobs.engine import endings, holding, keys
 from jobs.engine.attempts import AttemptRows, times_of
 from jobs.engine.locks import lock_jobs
 from jobs.engine.settlement import Settlement
+from jobs.errors import InvalidInput
 from jobs.models import Attempt, Job
 
 # How long one call may spend finding which reports wait for someone else's lock.
@@ -37,6 +39,8 @@ def settle(reports: Sequence[Report], limits: HandlerLimits = NO_HANDLERS) -> Se
                 tokens = {id(each.batch): each.batch.lease in live for each in _one_of_each_batch(part)}
                 covered = [each for each in part if tokens[id(each.batch)]]
                 done = store(covered, now, limits, lock_first=careful)
+        except InvalidInput as error:  # An attempt has spawned a job that cannot be stored.
+            parts += _halves(part) if len(part) > 1 else [[_as_failure(part[0], error)]]
         except Error as error:
             if is_sqlite_busy(error) or not is_contention(error):
                 raise
@@ -44,7 +48,7 @@ def settle(reports: Sequence[Report], limits: HandlerLimits = NO_HANDLERS) -> Se
                 careful, gives_up = True, monotonic() + PATIENCE_SECONDS
                 parts.append(part)
             elif len(part) > 1:
-                parts += [part[len(part) // 2 :], part[: len(part) // 2]]
+                parts += _halves(part)
             else:
                 blocked += part
         else:
@@ -52,6 +56,19 @@ def settle(reports: Sequence[Report], limits: HandlerLimits = NO_HANDLERS) -> Se
             settled.deferred.extend(done.deferred)
     settled.deferred.extend(blocked)  # Last, so that the next call reaches the others first.
     return settled
+
+
+def _halves(reports: Sequence[Report]) -> list[Sequence[Report]]:
+    return [reports[len(reports) // 2 :], reports[: len(reports) // 2]]
+
+
+def _as_failure(report: Report, error: InvalidInput) -> Report:
+    if not (report.outcome and report.outcome.spawned):
+        raise error
+    failed = replace(
+        report.outcome, kind=Attempt.FAILED, error=f"InvalidInput: {error}", retry_in=None, spawned=()
+    )
+    return replace(report, outcome=failed)
 
 
 def _one_of_each_batch(reports: Sequence[Report]) -> list[Report]:

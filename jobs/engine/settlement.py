@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from uuid import UUID
 
-from msgspec.structs import replace
 from uuid_utils.compat import uuid7
 
 from jobs.core.states import CANCELLED, COMPLETED, DELETED, ENDED, FAILED, READY, RUNNING, SCHEDULED
@@ -18,7 +17,6 @@ from jobs.engine.executions import Standing, follow, has_succeeded, items_of, st
 from jobs.engine.job_errors import error_columns, masked
 from jobs.engine.keys import Key
 from jobs.engine.locks import LockedJob
-from jobs.errors import InvalidInput
 from jobs.models import Attempt, History, WorkItem
 
 _BY_LIMIT: Row = {"action": "max_documents", "actor": "worker", "interface": "worker"}
@@ -55,7 +53,7 @@ class Settlement:
             elif report.outcome is None:
                 self._hand_back(report.work, job)
             else:
-                self._add(self._with_spawned_checked(report, job), job)
+                self._add(report, job)
 
     def _change(self, job: LockedJob) -> JobChange:
         if job.id not in self.changes:
@@ -79,19 +77,6 @@ class Settlement:
             item |= {"action_id": attempt_id(report), "actioned": started, "suspect": report.outcome.suspect}
         self.items.append(item)
         self.queues.add(report.work.queue)
-
-    def _with_spawned_checked(self, report: Report, job: LockedJob) -> Report:
-        """A success whose spawned jobs cannot be stored becomes a failure."""
-        outcome = report.outcome
-        if outcome and outcome.spawned and outcome.kind == Attempt.SUCCEEDED:
-            try:
-                self.spawned.append(spawning.checked(job, outcome.spawned))
-            except InvalidInput as error:
-                failed = replace(outcome, kind=Attempt.FAILED, error=f"InvalidInput: {error}", retry_in=None)
-                return replace(report, outcome=failed)
-            if job.workflow_id is None:
-                job.workflow_id = self._change(job).columns["workflow_id"] = job.id
-        return report
 
     def _add(self, report: Report, job: LockedJob) -> None:
         work, outcome, change = report.work, report.outcome, self._change(job)
@@ -147,6 +132,9 @@ class Settlement:
         if outcome.children:
             job.fanned_out = columns["fanned_out"] = True
             self._add_children(job, work, outcome)
+        if outcome.spawned:
+            job.workflow_id = columns["workflow_id"] = job.workflow_id or job.id
+            self.spawned.append(spawning.Spawned(job, outcome.spawned))
         return Standing(COMPLETED)
 
     def _failed(

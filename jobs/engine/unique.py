@@ -2,15 +2,17 @@
 
 import copy
 from collections.abc import Collection, Sequence
+from datetime import datetime
 from uuid import UUID
 
 from django.db.models import QuerySet
 
-from jobs.core.specs import Call, JobSpec
+from jobs.core.specs import JobSpec
 from jobs.core.states import NOT_READY, READY, RUNNING, SCHEDULED, UNFINISHED, WAITING
 from jobs.db import sql
 from jobs.db.sql import Row, Rows
 from jobs.engine import items, keys, wakeups
+from jobs.engine.job_errors import NO_ERROR
 from jobs.engine.locks import LockedJob, current_states, lock_jobs
 from jobs.engine.new_jobs import NewJobs, start_time
 from jobs.errors import InvalidInput
@@ -18,6 +20,10 @@ from jobs.models import Dependency, Job, Step, WorkItem
 
 # A handler and a unique_key.
 UniqueKey = tuple[str, str]
+_OF_EARLIER_ATTEMPTS = (
+    *("error", "masked_error", "provider_task_id", "provider_text"),
+    *("progress_done", "progress_total", "progress_message"),
+)
 
 
 def find_duplicates(wanted: Collection[UniqueKey]) -> dict[UniqueKey, Job]:
@@ -61,7 +67,7 @@ class KeyedJobs:
         self._states: dict[UUID, str] = {}
         self._lock_those_to_change()
         self._jobs: dict[UniqueKey, Job] = {}
-        self._replaced: list[tuple[LockedJob, JobSpec, Call]] = []
+        self._replaced: list[tuple[LockedJob, JobSpec]] = []
         self._links: list[Row] = []
 
     def _look_past_snapshot(self, has_collided: bool) -> None:
@@ -119,7 +125,8 @@ class KeyedJobs:
             locked = self._locked[holder.id]
             if "debounce" not in spec.fields or not self._is_idle(locked):
                 return self._follow(holder, spec)
-            self._replaced.append((locked, spec, spec.calls[0]))
+            self._replaced.append((locked, spec))
+            holder.preferred_start_time = start_time(spec.fields, self._new.now)
         holder.is_duplicate = True
         holder.reads_state_afresh = key not in self._unseen
         return holder
@@ -143,21 +150,27 @@ class KeyedJobs:
         sql.insert(
             Rows(Dependency, self._links, {"position": Dependency.FOLLOWS, "outcome": Dependency.PENDING})
         )
-        now = self._new.now
-        for job, spec, (args, kwargs) in self._replaced:
-            start = start_time(spec.fields, now)
-            state = job.state if job.state == NOT_READY else SCHEDULED if start > now else READY
-            row: Row = {"id": job.id, "args": args, "kwargs": kwargs, "stored_state": state}
-            for name in ("metadata", "secret_args"):
-                row[name] = None if spec.fields.get(name) is None else sql.to_json(spec.fields[name])
-            sql.update(Job, [row | {"preferred_start_time": start, "updated": now}])
-            own = _items_of(job)
-            own.update(stored_state=state, due=start, updated=now, weight=len(args or "") + len(kwargs or ""))
-            if job.started:  # Its steps were made for the old arguments.
-                Step.objects.filter(job_id=job.id, work_item_id__in=own.values("id")).delete()
-            items.rejoin([job], own)
-            keys.review(items.keys_of([job]), now, {})
-            wakeups.wake([job.queue])
+        for job, spec in self._replaced:
+            self._replace(job, spec, self._new.now)
+
+    def _replace(self, job: LockedJob, spec: JobSpec, now: datetime) -> None:
+        [(args, kwargs)] = spec.calls
+        start = start_time(spec.fields, now)
+        state = job.state if job.state == NOT_READY else SCHEDULED if start > now else READY
+        row: Row = {"id": job.id, "args": args, "kwargs": kwargs, "stored_state": state, "updated": now}
+        for name in ("metadata", "secret_args"):
+            row[name] = None if spec.fields.get(name) is None else sql.to_json(spec.fields[name])
+        item: Row = {"stored_state": state, "due": start, "updated": now}
+        own = _items_of(job)
+        if job.started:  # Its attempts and all that they kept were for the old arguments.
+            row |= NO_ERROR | {"stored_attempts": 0}
+            item |= dict.fromkeys(_OF_EARLIER_ATTEMPTS) | {"attempts": 0}
+            Step.objects.filter(job_id=job.id, work_item_id__in=own.values("id")).delete()
+        sql.update(Job, [row | {"preferred_start_time": start}])
+        own.update(weight=len(args or "") + len(kwargs or ""), **item)
+        items.rejoin([job], own)
+        keys.review(items.keys_of([job]), now, {})
+        wakeups.wake([job.queue])
 
 
 def _items_of(job: LockedJob) -> QuerySet[WorkItem]:

@@ -1,5 +1,6 @@
 """What a project's code can read from a job and do with it."""
 
+import asyncio
 import time
 from collections.abc import Iterable
 from datetime import timedelta
@@ -29,12 +30,21 @@ class LiveField:
     def __get__(self, job: Any, owner: type) -> Any:
         if job is None:
             return self
+        if job.reads_state_afresh and _is_in_a_coroutine():  # It cannot query, so it gets what was stored.
+            return job.__dict__.get(self.name, job.__dict__.get(f"stored_{self.name}"))
         if job.reads_state_afresh or self.name not in job.__dict__:
             job.load_snapshot([name for name in DESCRIPTIVE if name in job.__dict__] + ["args", "kwargs"])
         return job.__dict__[self.name]
 
     def __set__(self, job: Any, value: Any) -> None:
         job.__dict__[self.name] = value
+
+
+def _is_in_a_coroutine() -> bool:
+    try:
+        return bool(asyncio.get_running_loop())
+    except RuntimeError:
+        return False
 
 
 class TypedResult(DeferredAttribute):

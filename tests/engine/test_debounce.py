@@ -73,3 +73,19 @@ def test_a_job_that_asks_for_its_own_key_runs_again(way):
     assert [each.result for each in Job.objects.order_by("created")] == [
         [page, str(each.id)] for page, each in enumerate(Job.objects.order_by("created"), 1)
     ]
+
+
+def test_new_arguments_start_with_all_their_attempts(reindex):
+    reindex.enqueue(1)
+    finish(start(), "failed", error="E", retry_in=99, provider_task_id="for 1")
+    again = reindex.enqueue(2)
+    [work] = start().work
+    assert (work.args, work.attempts, work.provider_task_id, fresh(again).error) == ("[2]", 0, None, None)
+
+
+def test_a_follower_does_not_start_beside_a_handler_that_is_being_stopped(reindex):
+    holder = reindex.using(debounce=0).enqueue(1)
+    claim()
+    follower = reindex.using(debounce=0).enqueue(2)
+    holder.cancel()
+    assert (follower.state, claim()) == ("scheduled", None)

@@ -3,9 +3,10 @@ from uuid import uuid4
 import pytest
 
 from jobs import PermanentError, current, job
-from jobs.core.work import StepResult
+from jobs.core.work import Outcome, Report, StepResult
 from jobs.engine import dependencies, leases, steps
 from jobs.engine.prune import prune
+from jobs.engine.settle import settle
 from jobs.errors import InvalidInput
 from jobs.models import Dependency, Job, Step
 from jobs.stats.waiting import why
@@ -222,3 +223,26 @@ def test_only_the_holder_of_the_lease_can_store_a_step(task):
     assert store(lost, "taken over") == [False]
     assert current_holder.work[0].steps == {"before": "1"}
     assert Step.objects.count() == 1
+
+
+def test_a_spawn_that_cannot_be_stored_fails_its_own_job_and_no_other(task):
+    wrong, bystander = task.enqueue_many([(), ()])
+    batch = claim_all()
+    periodic = task.using(schedule="@daily").spec((), {})
+    periodic.ids = [uuid4()]
+    spawned = [periodic.encode(), task.using(after=periodic.ids).spec((), {}).encode()]
+    outcomes = Outcome("succeeded", 0, 0, spawned=spawned), Outcome("succeeded", 0, 0)
+    settle([Report(batch, *each) for each in zip(batch.work, outcomes, strict=True)])
+    assert (states(wrong, bystander), Job.objects.count()) == (["failed", "succeeded"], 2)
+    assert "periodic" in fresh(wrong).error
+
+
+def test_a_failed_dependant_keeps_its_dependencies_for_a_retry(task, settings):
+    settings.JOBS_KEEP_COMPLETED_DAYS = 0
+    part = task.enqueue()
+    load = task.using(after=[part]).enqueue()
+    finish(claim())
+    finish(claim(), "failed", error="E")
+    assert (prune(), dependencies.of(load.id)) == (0, [part])
+    settings.JOBS_KEEP_FAILED_DAYS = 0
+    assert prune() == 2

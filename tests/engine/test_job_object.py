@@ -1,4 +1,5 @@
 import pytest
+from asgiref.sync import async_to_sync
 from django.db.models import Q
 
 from jobs import current, job
@@ -106,3 +107,11 @@ def test_a_quiet_success_keeps_no_item_row_and_still_shows_its_item(export):
     fresh(made).requeue()
     after = made.work_items.live().values().get(execution=1)
     assert after == before | {"stored_state": "completed"}
+
+
+def test_an_async_view_can_read_the_state_of_what_it_has_enqueued(export):
+    async def view():
+        made = await export.using(delay=9).aenqueue()
+        return made.state, made.attempts, made.progress, (await Job.objects.aget()).state
+
+    assert async_to_sync(view)() == ("scheduled", 0, None, "scheduled")

@@ -6,7 +6,7 @@ from jobs import job
 from jobs.declaring.registry import registry
 from jobs.engine import delays, leases
 from jobs.engine.operate import act
-from jobs.models import Worker
+from jobs.models import Worker, WorkItem
 from jobs.stats.waiting import why
 from tests.engine.helpers import OPERATOR, claim_all, expire, finish, finish_job, job_ids
 
@@ -118,3 +118,15 @@ def test_a_waiting_job_names_its_key_and_who_holds_it():
         ("key", "It waits its turn for the concurrency key k: 2 jobs are ahead of it.", [first.id])
     ]
     assert why(first.id) == []
+
+
+def test_a_child_that_comes_due_does_not_wait_for_its_delayed_sibling():
+    first, _ = line(2)
+    finish(claim_all(), children=[("[1]", None), ("[2]", None)])
+    finish(claim_all(most=1), "postponed", retry_in=3600)
+    soon = claim_all()
+    finish(soon, "postponed", retry_in=60)
+    WorkItem.stored.filter(id=soon.work[0].id).update(due=datetime.now(UTC))
+    delays.release_due()
+    assert [work.args for work in claim_all().work] == ["[2]"]
+    assert first.state == "running"

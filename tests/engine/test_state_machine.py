@@ -237,12 +237,14 @@ class Machine:
         assert delays.release_due() == 1
 
     def prune(self):
-        prune()
-        ended = {job_id for job_id, expected in self.jobs.items() if expected.state in (*ENDED, "deleted")}
-        needed = {
-            id for job_id, expected in self.jobs.items() if job_id not in ended for id in expected.after
-        }
-        self.pruned |= {job_id: self.jobs.pop(job_id) for job_id in ended - needed}
+        while prune():
+            pass
+        needed = set()
+        for job_id, expected in reversed(list(self.jobs.items())):
+            if expected.state in (*ENDED, "deleted") and job_id not in needed:
+                self.pruned[job_id] = self.jobs.pop(job_id)
+            elif expected.state not in ("succeeded", "cancelled", "deleted"):
+                needed.update(expected.after)
         counts.fold()
 
     def check(self):
