@@ -48,6 +48,7 @@ class Arguments(NamedTuple):
     args: list[Any] | None
     kwargs: dict[str, Any] | None
     secret_args: list[int] | None
+    query: Any = None
 
 
 _decode = msgspec.msgpack.Decoder(tuple[dict[str, Any], list[Call], list[UUID] | None]).decode

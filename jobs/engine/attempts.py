@@ -12,7 +12,7 @@ from jobs.core.specs import Arguments
 from jobs.core.work import Report, Work
 from jobs.db import sql
 from jobs.db.sql import Row, Rows
-from jobs.engine.job_errors import arguments_of
+from jobs.engine.job_errors import arguments_of, spawners_of
 from jobs.models import Attempt
 from jobs_lucene.text import fold
 
@@ -74,21 +74,24 @@ class Secrets:
     """The arguments of the attempts that have text to show to viewers: an error or a progress message."""
 
     def __init__(self, reports: Iterable[Report]) -> None:
-        self._of_jobs = arguments_of(
-            {
-                each.work.job_id
-                for each in reports
-                if (outcome := each.outcome)
-                and (outcome.error or (outcome.progress and outcome.progress.message))
-            }
-        )
+        ids = {
+            each.work.job_id
+            for each in reports
+            if (outcome := each.outcome)
+            and (outcome.error or (outcome.progress and outcome.progress.message))
+        }
+        # A job may pass a secret on to one that it spawns, under a name that does not say so.
+        self._spawners = spawners_of(ids)
+        self._of_jobs = arguments_of({*ids, *self._spawners.values()})
 
     def calls(self, work: Work) -> list[Arguments]:
-        of_job = self._of_jobs[work.job_id]
-        if work.parent_id is None:
-            return [of_job]
-        args, kwargs = (msgspec.json.decode(text or "null") for text in (work.args, work.kwargs))
-        return [of_job, Arguments(args, kwargs, of_job.secret_args)]
+        calls = [of_job := self._of_jobs[work.job_id]]
+        if work.job_id in self._spawners and (spawner := self._of_jobs.get(self._spawners[work.job_id])):
+            calls.append(spawner)
+        if work.parent_id is not None:
+            args, kwargs = (msgspec.json.decode(text or "null") for text in (work.args, work.kwargs))
+            calls.append(Arguments(args, kwargs, of_job.secret_args))
+        return calls
 
     def reported_columns(self, report: Report) -> Row:
         """An item's columns for its attempt's progress and provider task id, if either is news."""

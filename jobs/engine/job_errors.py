@@ -37,3 +37,11 @@ def arguments_of(ids: Collection[UUID]) -> dict[UUID, Arguments]:
         return {}
     rows = Job.objects.filter(id__in=sql.among(ids)).values_list("id", *Arguments._fields)
     return {id: Arguments(*arguments) for id, *arguments in rows}
+
+
+def spawners_of(ids: Collection[UUID]) -> dict[UUID, UUID]:
+    if not ids:
+        return {}
+    return dict(
+        Job.objects.filter(id__in=sql.among(ids)).exclude(spawned_by=None).values_list("id", "spawned_by")
+    )

@@ -68,7 +68,7 @@ def _as_rq_history(job: ImportedJob, now: datetime) -> None:
 
 
 def arguments_in(row: Row, secret_args: str | None) -> Arguments:
-    texts = row.get("args"), row.get("kwargs"), secret_args
+    texts = row.get("args"), row.get("kwargs"), secret_args, row.get("query")
     return Arguments(*(msgspec.json.decode(text or "null") for text in texts))
 
 
