@@ -64,9 +64,12 @@ def parts(annotation: Any) -> tuple[Any, tuple[Any, ...]]:
 
 
 def fields_of(kind: Any) -> dict[str, Any]:
-    is_named_tuple = is_subclass(kind, tuple) and hasattr(kind, "_fields")
     is_record = isinstance(kind, type) and (dataclasses.is_dataclass(kind) or typing.is_typeddict(kind))
-    return _annotated_fields(kind) if is_record or is_named_tuple else {}
+    return _annotated_fields(kind) if is_record or is_named_tuple(kind) else {}
+
+
+def is_named_tuple(kind: Any) -> bool:
+    return is_subclass(kind, tuple) and hasattr(kind, "_fields")
 
 
 def is_subclass(kind: Any, bases: type | tuple[type, ...]) -> bool:

@@ -82,7 +82,7 @@ class Parameters:
             except InvalidInput:
                 pass  # What follows finds the argument to blame.
         dumped = {place: self._dump(place, value) for place, value in _by_place(args, kwargs).items()}
-        call = as_call([dumped[n][0] for n in range(len(args))], {key: dumped[key][0] for key in kwargs})
+        call = _call_of({place: data for place, (data, _) in dumped.items()})
         return call, [place for place, (_, is_typed) in dumped.items() if is_typed]
 
     def encode_child(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
@@ -95,14 +95,15 @@ class Parameters:
     def check_json(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Call, Sequence[Place]]:
         """As `encode`, for arguments that are JSON already. Each must fit its annotation."""
         fits = self._require_fit(args, kwargs)
-        call, typed = as_call(args, kwargs), []
+        call, given, typed = as_call(args, kwargs), _by_place(args, kwargs), []
         # A call that does not fit is left to its wrapper, and which annotation applies is unknown.
-        for place, data in _by_place(args, kwargs).items() if fits else ():
+        for place, data in given.items() if fits else ():
             name = self._parameter_at(place)
             conversion.load(self._label(name), self._types.get(name, Any), data, rows.unread)
             if name in self._converted:
+                given[place] = conversion.with_field_names(self._label(name), self._types[name], data)
                 typed.append(place)
-        return call, typed
+        return _call_of(given) if typed else call, typed
 
     def convert(self, args: list[Any], kwargs: dict[str, Any], typed: Collection[Place]) -> None:
         """Turn the stored arguments at these places back into what was passed."""
@@ -128,7 +129,7 @@ class Parameters:
             data = conversion.dump(label, value)
             values.json_text(label, data)
             if (problem := conversion.why_it_changes(label, self._types[name], value, data)) is None:
-                return data, True
+                return conversion.with_field_names(label, self._types[name], data), True
         try:
             values.json_text(label, value)
         except InvalidInput as error:
@@ -185,6 +186,11 @@ def as_call(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
     if positional and named:
         values.require_size("args with kwargs", len(positional.encode()) + len(named.encode()))
     return positional, named
+
+
+def _call_of(by_place: Mapping[Place, Any]) -> Call:
+    args = [data for place, data in by_place.items() if isinstance(place, int)]
+    return as_call(args, {place: data for place, data in by_place.items() if isinstance(place, str)})
 
 
 def _by_place(args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[Place, Any]:

@@ -30,7 +30,9 @@ from jobs.declaring.annotations import (
     describe,
     fields_of,
     is_model,
+    is_named_tuple,
     is_subclass,
+    mentions,
     needs_conversion,
     parts,
 )
@@ -96,6 +98,28 @@ def why_it_changes(name: str, annotation: Any, value: Any, data: Any) -> str | N
     except Mismatch as error:
         return str(error)
     return None if is_same(value, loaded) else f"{name} would not come back as the same type."
+
+
+def with_field_names(name: str, annotation: Any, data: Any) -> Any:
+    """Data that fits the annotation, with each named tuple as an object, because secrets are found by name."""
+    if not mentions(annotation, is_named_tuple):
+        return data
+    loaded = load(name, annotation, data, rows.unread)
+    named = dump(name, _as_objects(loaded))
+    # In a union, another member may take the same object.
+    return data if why_it_changes(name, annotation, loaded, named) else named
+
+
+def _as_objects(value: Any) -> Any:
+    if is_named_tuple(type(value)):
+        value = value._asdict()
+    elif dataclasses.is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, dict):
+        return {key: _as_objects(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [_as_objects(inner) for inner in value]
+    return value
 
 
 def is_same(original: Any, loaded: Any) -> bool:
@@ -204,7 +228,7 @@ def _load_dict_key(name: str, annotation: Any, key: str, get_rows: GetRows) -> A
 
 def _load_record(name: str, kind: Any, fields: dict[str, Any], data: Any, get_rows: GetRows) -> Any:
     """A dataclass, a TypedDict or a named tuple."""
-    if is_subclass(kind, tuple) and len(_require(name, data, (list, tuple), "a list")) <= len(fields):
+    if is_named_tuple(kind) and isinstance(data, list | tuple) and len(data) <= len(fields):
         data = dict(zip(fields, data, strict=False))
     _require(name, data, dict, f"an object with the fields of {kind.__name__}")
     unknown = data.keys() - fields.keys()

@@ -97,7 +97,6 @@ def stored(made):
         (dict[UUID, bool], {ID: True}, {str(ID): True}),
         (set[int], {1}, [1]),
         (tuple[int, date], (1, DAY), [1, "2030-01-02"]),
-        (Point, Point(1, DAY), [1, "2030-01-02"]),
         (Report, {"total": Decimal(2)}, {"total": "2"}),
         (
             Line | Point,
@@ -324,3 +323,28 @@ def test_what_is_accepted_comes_back_equal_even_under_the_wrong_annotation(data)
     else:
         run_jobs(raise_errors=True)
         assert repr(received) == repr([value]).replace(", fold=1", "")
+
+
+class Login(NamedTuple):
+    user: str
+    password: str
+
+
+@pytest.mark.parametrize("from_json", [False, True])
+def test_a_named_tuple_is_stored_with_its_names_so_that_a_secret_in_it_is_masked(from_json):
+    received = []
+
+    @job(max_attempts=1)
+    def sign_in(accounts: list[Login], at: Point):
+        received.append((accounts, at))
+        raise ValueError(f"rejected {accounts[0].password}")
+
+    if from_json:
+        [made] = enqueue([sign_in.spec_from_json([[["ann", "swordfish"]]], {"at": [1, "2030-01-02"]})])
+    else:
+        made = sign_in.enqueue([Login("ann", "swordfish")], at=Point(1, DAY))
+    run_jobs()
+    [([login], at)] = received
+    assert (login.password, at.at) == ("swordfish", DAY)
+    assert stored(made).args == [[{"user": "ann", "password": "swordfish"}]]
+    assert stored(made).masked_error == "ValueError: rejected ••••••"
