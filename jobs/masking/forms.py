@@ -57,6 +57,14 @@ _ALWAYS_ANNOUNCES = re.compile(
 _PROSE = re.compile(r"[^\W\d_]{1,15}[.:!?]?|\W*")
 _NUMBER = re.compile(r"-?[\d.]+")
 _NO_VALUE = {"", "None", "null", "True", "true", "False", "false"}
+# Words that go on with a sentence, as in `password: must be longer`, and a form's message about a field.
+_MESSAGE = re.compile(
+    r"""(?i:an?|the|this|is|was|has|must|should|can|cannot|could|does|no|not|too|for|to|or|and|user|access
+          |expected|expired|required|missing|invalid|incorrect|wrong|unknown|failed|denied|permission
+          |connection|timed|40[13])[ ](?=[A-Za-z]{2,15}(?![\w=-]))
+      | \[(?:ErrorDetail\(string=)?["'][A-Z][a-z]++[ ][^"'\n]{1,200}\.["']""",
+    re.VERBOSE,
+)
 
 
 def find(text: str) -> Iterator[Span]:
@@ -83,6 +91,8 @@ def _value_after(named: re.Match[str]) -> Span | None:
         is_pair = named["listed"] and text.endswith(("('", '("'), 0, named.start())
         if not (is_pair or name.startswith("-")) or text.startswith(("-", "'-", '"-'), named.end()):
             return None
+    if _MESSAGE.match(text, named.end()):
+        return None
     if _HEADER_NAME.search(name) and (header := _HEADER.match(text, named.end())):
         return _last_group(header)
     # A value that is judged harmless is judged by its start, so that none is read twice in full.

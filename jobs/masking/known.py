@@ -1,5 +1,6 @@
 """Finds known secrets in a text, whole or in part, in time that is linear in the size of both."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 
@@ -12,11 +13,19 @@ PIECE = 6
 LONG_VALUE, LONG_PIECE, LONG_STEP = 200, 12, 3
 # Anything shorter turns up inside other words by chance, so it counts only as a word of its own.
 SHORTEST_PIECE = 4
+_EXCEPTION = re.compile(r"(?:[A-Z]++[a-z]++){2,}+(?=: |$)")
 
 
 def find(text: str, secrets: Collection[str]) -> Iterator[Span]:
     if not secrets:
         return
+    # The name in `ConnectionError: …` may share a word with a secret, but it did not come from there.
+    name = found[0].lower() if (found := _EXCEPTION.match(text)) else ""
+    is_secret = any(name in secret or secret in name for secret in map(str.lower, secrets) if secret)
+    yield from (span for span in _quotations(text, secrets) if is_secret or span[1] > len(name))
+
+
+def _quotations(text: str, secrets: Collection[str]) -> Iterator[Span]:
     # Decoded words are searched in the same pass, after the text. A find there hides the encoded word.
     parts = [text]
     encoded_at: list[Span] = []

@@ -5,11 +5,15 @@ import re
 from functools import lru_cache
 
 # Every secret name holds one of these, so text can be searched for them before any name is examined.
-HINTS = "pass|pw|secret|token|credential|auth|cookie|key(?!word)|session|pin|otp|cv[vc]|jwt|bearer|signature"
+HINTS = (
+    "pass|pw|secret|token|cred(?!it)|auth|cookie|key(?!word)|session|pin|otp|cv[vc]|jwt|bearer|signature"
+    "|card|recovery|verification"
+)
 _SECRET = re.compile(
     r"""(?: pass(?:word(?!less)|wd|phrase|code)[a-z]*? | pwd | secret | token | credential | authorization
-          | cookie | session_?id
-          | (?:api|access|private|signing|secret|encryption|licen[cs]e|auth|master|ssh|session|account)_?key
+          | cookie | session_?id | (?<![a-z])creds | card_?number | (?:recovery|verification)_?code
+          | (?:api|access|private|signing|secret|encryption|licen[cs]e|auth|master|ssh|session|account
+              |app|client|consumer|hmac|service|shared|subscription|deploy|admin|webhook)_?key
           | (?<![a-z])(?:pass|pw|pin|t?otp|cv[vc]|jwt|auth|bearer|signature)(?=[\d_]*$)
         )(?P<plural>s)?(?![a-z])(?P<rest>.*)""",
     re.VERBOSE,

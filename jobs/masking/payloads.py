@@ -15,6 +15,7 @@ Call = tuple[Sequence[Any] | None, Mapping[str, Any] | None, Sequence[int] | Non
 
 # Nobody chose such a value by hand, so it may be a credential whatever its parameter is called.
 _GENERATED = re.compile(r"[\w+=-]{0,40}?(?=[A-Za-z]{0,40}\d)(?=\d{0,40}[A-Za-z])[A-Za-z0-9]{20}[\w+/=.-]*+")
+_URL = re.compile(r"https?://\S++")
 _SMALLEST_PIN = 1000
 
 
@@ -50,8 +51,9 @@ def secrets_of(call: Call) -> set[str]:
 
     def add_parts(value: str) -> None:
         secrets.update(value[start:end] for start, end in forms.find(value))
-        if _GENERATED.fullmatch(value):
-            secrets.add(value)
+        # The address of a webhook or a bot has its key in its path.
+        words = re.split("[/?&=#:]", value) if _URL.fullmatch(value) else [value]
+        secrets.update(filter(_GENERATED.fullmatch, words))
 
     for value, is_secret in _judged(args or (), secret_args):
         if is_secret:

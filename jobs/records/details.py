@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from uuid import UUID
 
 from msgspec import UNSET, Raw
+from msgspec.structs import replace
 
 from jobs.core import values
 from jobs.core.states import ENDED
@@ -56,9 +57,9 @@ def steps(job_id: UUID, payloads: bool) -> Iterator[list[StepRecord]]:
     latest = Step.objects.filter(job_id=job_id).order_by("-finished", "-id")[:MOST_STEPS]
     keys = ("work_item_id", "name", "started", "finished")
     if not payloads:
-        rows = list(latest.values_list(*keys))[::-1]
-        names = step_names.masked(job_id, [row[:2] for row in rows])
-        yield [StepRecord(row[0], name, *row[2:]) for row, name in zip(rows, names, strict=True)]
+        found = [StepRecord(*row) for row in latest.values_list(*keys)][::-1]
+        names = step_names.masked(job_id, [(step.work_item_id, step.name) for step in found])
+        yield [replace(step, name=name) for step, name in zip(found, names, strict=True)]
         return
     for ids in by_size(list(latest.values_list("id", ByteLength("result")))[::-1]):
         batch = Step.objects.filter(id__in=ids).order_by("finished", "id")

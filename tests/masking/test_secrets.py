@@ -119,6 +119,14 @@ def test_short_secrets_and_numbers_are_hidden_without_spoiling_other_words():
 def test_a_generated_value_is_hidden_whatever_its_parameter_is_called():
     key = "9944b09199c62bcf9418ad846dd0e4bb"
     assert hide_secrets(f"no {key} in a.csv", [([key, "a.csv"], {}, [])]) == f"no {MASK} in a.csv"
+    url = f"https://chat.example/hooks/17/{key}?wait=1"
+    assert hide_secrets(f"404 for {url}", [([url], {}, [])]) == f"404 for {url}".replace(key, MASK)
+
+
+def test_an_exception_keeps_its_name_unless_that_is_the_secret():
+    call = ([], {"signature": "The Connection Team", "password": "CorrectHorse"}, [])
+    assert hide_secrets("ConnectionError: refused", [call]) == "ConnectionError: refused"
+    assert hide_secrets("CorrectHorse: refused", [call]) == f"{MASK}: refused"
 
 
 @pytest.mark.parametrize(
@@ -144,6 +152,9 @@ def test_a_generated_value_is_hidden_whatever_its_parameter_is_called():
         "curl -u ann:<hunter2> https://example.com",
         "Incorrect API key provided: <abcd1234>",
         "token: '<abc>'",
+        "password: <swordfish> was refused",
+        "{'password': <['My long phrase']>}",
+        "consumer_key=<abc> card_number=<4242424242424242> cache_key=abc",
         "bad token: <a8f3k2>",
         "{'credentials': <{'user': 'ann', 'word': ['x']}>, 'n': 1}",
         "sent Bearer <abc.def.123>",
@@ -169,6 +180,12 @@ def test_a_secret_is_recognised_by_its_form(text):
         "token_expired: please log in",
         "Unexpected token: '<'",
         "API key: missing",
+        "invalid password: must be at least 8 characters",
+        "could not refresh access_token: connection timed out",
+        "argument --token: expected one argument",
+        "--password is required",
+        "authorization: denied by policy",
+        "{'password': ['This field is required.'], 'email': ['Enter a valid email.']}",
         "missing ['password', 'email']",
         '{"total_tokens": 812, "token_type": "bearer", "password": null}',
         "max_tokens=4096 tokenizer=bert author=ann passed=3",
