@@ -137,6 +137,7 @@ def test_filters_narrow_the_list(api, history, settings, parameters, expected):
         ("created_after=01/02/2025", "ISO 8601"),
         ("cursor=abc", "cursor"),
         ("cursor=1.abc", "cursor"),
+        ("cursor=1..99999999999999999999.changed", "cursor"),
         ("priority=urgent", "urgent"),
     ],
 )
@@ -152,6 +153,34 @@ def test_the_cursor_visits_each_job_once(api, history, sort):
         assert (page["start"], page["total"]) == (len(seen), 12)
         seen, cursor = seen + page["records"], page["next"]
     assert seen == api.get("jobs", sort=sort)["records"]
+
+
+def read_by_cursor(api, path, after_each_page):
+    seen, cursor = [], ""
+    while cursor is not None:
+        page = api.get(path, size=2, cursor=cursor)
+        assert page["start"] == len(seen)
+        seen, cursor = seen + [record["job_id"] for record in page["records"]], page["next"]
+        after_each_page(page["records"])
+    return seen
+
+
+@pytest.mark.parametrize("path", ["jobs", "work-items"])
+def test_the_default_order_misses_no_job_that_changes_meanwhile(api, sample, path):
+    ids = {str(sample.echo.enqueue().id) for _ in range(5)}
+    assert set(read_by_cursor(api, path, lambda records: run_jobs())) == ids
+
+
+def test_a_client_that_acts_on_each_job_is_given_each_once(api, sample):
+    ids = [str(sample.echo.enqueue().id) for _ in range(5)]
+    run_jobs()
+
+    def requeue(records):
+        for record in records:
+            api.post(f"jobs/{record['job_id']}/requeue")
+        run_jobs()
+
+    assert sorted(read_by_cursor(api, "jobs", requeue)) == sorted(ids)
 
 
 def test_every_field_sorts_both_lists(api, sample):

@@ -7,11 +7,11 @@ from msgspec import UNSET, Meta, Struct, UnsetType, field
 from rest_framework.request import Request
 
 from jobs import records, searching
-from jobs.api.access import sees_payloads
+from jobs.api import paging
+from jobs.api.access import actor, sees_payloads
 from jobs.api.endpoint import Endpoint, operation
 from jobs.api.filters import MAX_FROM, MAX_SIZE, JobFilters, ListFilters, WorkItemFilters, order_word
 from jobs.api.streaming import Stream, with_list
-from jobs.errors import InvalidInput
 from jobs.permissions import VIEW
 from jobs.records.lists import RecordList
 from jobs.records.shapes import described
@@ -98,20 +98,8 @@ def _search(request: Request, body: SearchRequest, parse: Parse, listed: RecordL
 
 
 def _list(request: Request, filters: ListFilters, parse: Parse, listed: RecordList[Any]) -> Page | Stream:
-    # A cursor begins with the number of records before it, which gives `start` its meaning at any depth.
-    passed, _, cursor = (filters["cursor"] or "0").partition(".")
-    if filters["cursor"] and not (cursor and passed.isascii() and passed.isdigit() and len(passed) < 16):
-        raise InvalidInput("The cursor is not one that this list gave. Start again without it.")
-    page = filters.query(parse).page(
-        sort=filters["sort"],
-        descending=filters["order"] == "DESC",
-        size=filters["size"],
-        offset=0 if cursor else filters["from"],
-        cursor=cursor or None,
-        total=filters["track_total_hits"],
-    )
-    start = int(passed) if cursor else filters["from"]
-    return _reply(request, listed, page, start, page.next and f"{start + len(page.ids)}.{page.next}")
+    start, page = paging.read_page(filters.query(parse), filters, actor(request).name)
+    return _reply(request, listed, page, start, page.next)
 
 
 def _reply(
