@@ -63,9 +63,22 @@ def parts(annotation: Any) -> tuple[Any, tuple[Any, ...]]:
     return Union if kind is UnionType else kind, get_args(annotation)
 
 
-def fields_of(kind: Any) -> dict[str, Any]:
+def fields_of(kind: Any, arguments: tuple[Any, ...] = ()) -> dict[str, Any]:
+    """The annotations of a record's fields. `arguments` are those of a generic one, as in `Page[UUID]`."""
     is_record = isinstance(kind, type) and (dataclasses.is_dataclass(kind) or typing.is_typeddict(kind))
-    return _annotated_fields(kind) if is_record or is_named_tuple(kind) else {}
+    fields = _annotated_fields(kind) if is_record or is_named_tuple(kind) else {}
+    if not (fields and arguments):
+        return fields
+    given = dict(zip(getattr(kind, "__parameters__", ()), arguments, strict=False))
+    return {name: _filled_in(annotation, given) for name, annotation in fields.items()}
+
+
+def _filled_in(annotation: Any, given: dict[Any, Any]) -> Any:
+    if isinstance(annotation, typing.TypeVar):
+        return given.get(annotation, Any)
+    if get_origin(annotation) and (variables := getattr(annotation, "__parameters__", ())):
+        return annotation[tuple(given.get(each, Any) for each in variables)]
+    return annotation
 
 
 def is_named_tuple(kind: Any) -> bool:

@@ -82,7 +82,7 @@ def load(name: str, annotation: Any, data: Any, get_rows: GetRows) -> Any:
         return data if kind in PLAIN else loaded
     if is_model(kind):
         return _load_rows(name, kind, [data], get_rows)[0]
-    if fields := fields_of(kind):
+    if (fields := fields_of(kind, inner)) or dataclasses.is_dataclass(kind):
         return _load_record(name, kind, fields, data, get_rows)
     if kind in MAPPINGS:
         return _load_dict(name, inner, _require(name, data, dict, "an object"), get_rows)
@@ -101,7 +101,7 @@ def why_it_changes(name: str, annotation: Any, value: Any, data: Any) -> str | N
 
 
 def with_field_names(name: str, annotation: Any, data: Any) -> Any:
-    """Data that fits the annotation, with each named tuple as an object, because secrets are found by name."""
+    """Data that fits the annotation, with each named tuple as an object: secrets are found by name."""
     if not mentions(annotation, is_named_tuple):
         return data
     loaded = load(name, annotation, data, rows.unread)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
-from typing import Annotated, Any, Literal, NamedTuple, NewType, NotRequired, TypedDict
+from typing import Annotated, Any, Generic, Literal, NamedTuple, NewType, NotRequired, TypedDict, TypeVar
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
@@ -29,6 +29,7 @@ pytestmark = [pytest.mark.django_db, pytest.mark.once]
 ID = UUID("0199a1c4-62c8-7d11-8c1a-6e61498e74b1")
 DAY = date(2030, 1, 2)
 OrderId = NewType("OrderId", UUID)
+T = TypeVar("T")
 
 
 class Colour(enum.Enum):
@@ -49,6 +50,16 @@ class Line:
 
     def __post_init__(self):
         self.total = self.price
+
+
+@dataclass
+class Page(Generic[T]):
+    first: T
+    rest: list[T]
+
+
+@dataclass
+class Ping: ...
 
 
 class Point(NamedTuple):
@@ -97,6 +108,8 @@ def stored(made):
         (dict[UUID, bool], {ID: True}, {str(ID): True}),
         (set[int], {1}, [1]),
         (tuple[int, date], (1, DAY), [1, "2030-01-02"]),
+        (Page[UUID], Page(ID, [ID]), {"first": str(ID), "rest": [str(ID)]}),
+        (Ping, Ping(), {}),
         (Report, {"total": Decimal(2)}, {"total": "2"}),
         (
             Line | Point,
