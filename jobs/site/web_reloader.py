@@ -15,7 +15,7 @@ def main(listener: int) -> int:
 
     with suppress(Exception):  # Imported only so that they are watched. The worker reports their errors.
         registry.load()
-    # The servers share the socket, so no request is refused in between.
+    # The servers share the socket, so a request waits for the new one.
     return run_reloading(services.web_server(listener), overlap=True, pass_fds=[listener])
 
 

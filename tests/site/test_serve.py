@@ -1,6 +1,8 @@
 import re
 import signal
 import socket
+from contextlib import suppress
+from functools import partial
 
 import pytest
 import requests
@@ -91,11 +93,15 @@ def test_reload_survives_a_syntax_error_and_brings_new_code_to_the_site_and_the_
     with requests.Session() as session:
         session.trust_env = False
         session.headers.update(apikey=ApiKey(user=admin_user).issue(), connection="close")
+
+        def enqueue(handler):
+            with suppress(requests.ConnectionError):  # The old server may drop a connection as it stops.
+                return session.post(f"{server.url}/api/jobs", json={"handler": handler}).ok
+
         for version in (1, 2):
             (site.folder / "shop.py").write_text(VERSIONED.format(version=version))
-            body = {"handler": f"version_{version}"}
-            wait_until(lambda body=body: session.post(f"{server.url}/api/jobs", json=body).ok, interval=0.2)
-            assert Job.objects.get(**body).wait(30).result == version
+            wait_until(partial(enqueue, handler := f"version_{version}"), interval=0.2)
+            assert Job.objects.filter(handler=handler).first().wait(30).result == version
     assert server.stop() == 0
     wait_until(lambda: not site.survivors())
 
