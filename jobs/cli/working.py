@@ -46,6 +46,8 @@ def work(options: Namespace) -> None:
     if options.reload and not reload.is_reloaded():
         status = reload.run_reloading(overlap=True)
     else:
+        if options.reload:
+            reload.end_with_the_watcher()
         registry.load()
         if not registry.handlers and not registry.finders:
             raise NoJobsRegistered

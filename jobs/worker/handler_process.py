@@ -168,7 +168,7 @@ class HandlerProcess:
     def unshown(self) -> Iterator[tuple[AttemptRecord, Report]]:
         """The running attempts that have reported something new."""
         for number, record in self.records.items():
-            if not record.is_shown:
+            if not record.is_shown and number in self.running:
                 held, work, _ = self.running[number]
                 yield record, Report(held.batch, work, self._so_far(number, Attempt.RUNNING))
 
@@ -193,12 +193,14 @@ class HandlerProcess:
             if self.kind is Kind.SERIAL:
                 self.is_retiring = True
                 return self._hand_back()
-        elif not (attempt := self.running.get(getattr(entry, "number", -1))):
-            pass
         elif isinstance(entry, Note):
-            if entry.number not in self.records:
-                self.records[entry.number] = AttemptRecord(attempt[1])
-            self.records[entry.number].add(entry)
+            # A line from a handler's own subprocess can overtake the news that the attempt has started.
+            if given := self.running.get(entry.number) or self.waiting.get(entry.number):
+                if entry.number not in self.records:
+                    self.records[entry.number] = AttemptRecord(given[1])
+                self.records[entry.number].add(entry)
+        elif getattr(entry, "number", None) not in self.running:
+            pass
         elif isinstance(entry, StepEnded):
             self.steps.append(entry)
         elif isinstance(entry, TimedOut):

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import sysconfig
+import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from time import monotonic, sleep
@@ -23,6 +24,17 @@ MOST_FOLDERS = 5_000
 def is_reloaded() -> bool:
     """Whether this process is the command that a watcher runs."""
     return os.environ.get(MARK) == str(os.getppid())
+
+
+def end_with_the_watcher() -> None:
+    """If the watcher is killed, stop too, rather than go on unseen with code that will never be reloaded."""
+
+    def follow() -> None:
+        while is_reloaded():
+            sleep(0.5)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=follow, name="jobs-reload", daemon=True).start()
 
 
 def run_reloading(

@@ -1,25 +1,29 @@
 """Each race in both orders. The first side keeps its transaction open until the second has run into it."""
 
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import pytest
 from django.db import connection, transaction
 
-from jobs.core.work import Limits
+from jobs.core.work import Limits, Outcome, Report
 from jobs.engine import delays, leases, schedules
 from jobs.engine.claim import Claimer
 from jobs.engine.operate import act
 from jobs.engine.prune import prune
+from jobs.engine.settle import settle
 from jobs.errors import JobsError, NotFound, Refused
 from jobs.models import Attempt, Job, Lease, WorkItem
 from jobs.stats import counts
-from tests.engine.helpers import finish, room
+from tests.engine.helpers import room
 from tests.faults import handlers
 from tests.faults.fleet import OPERATOR, expire_leases, fresh, outcomes
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.django_db(transaction=True)
+DEFERRED = threading.Event()
 
 
 def race(first, second):
@@ -33,11 +37,12 @@ def race(first, second):
         finally:
             connection.close()
 
+    DEFERRED.clear()
     with ThreadPoolExecutor(1) as pool:
         with transaction.atomic():
             result = first()
             other = pool.submit(rival)
-            wait_until(lambda: other.done() or is_blocking_someone())
+            wait_until(lambda: other.done() or DEFERRED.is_set() or is_blocking_someone())
         return result, other.result()
 
 
@@ -53,6 +58,15 @@ def is_blocking_someone():
 
 def claim(name="quick", limit=None):
     return Claimer("test", None, {name: Limits(limit)}).claim(room())
+
+
+def finish(batch, kind=Attempt.SUCCEEDED, **details):
+    """As a worker does, it tries again while someone else has the job locked."""
+    reports = [Report(batch, work, Outcome(kind, 0, 0, **details)) for work in batch.work]
+    while (settled := settle(reports, {})).deferred:
+        DEFERRED.set()
+        time.sleep(0.01)
+    return settled.ended
 
 
 def doing(action, job):

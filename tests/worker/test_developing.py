@@ -3,6 +3,7 @@
 import subprocess
 import time
 
+from jobs.declaring.handler import Handler
 from tests.faults.fleet import STARTED, fresh, outcomes, wait_for_state
 from tests.faults.passes import on_postgres, on_sqlite
 from tests.support.waiting import wait_until
@@ -65,8 +66,6 @@ def test_run_stores_the_outcome_refuses_an_ended_job_and_obeys_cancel(fleet, led
 
 @on_sqlite
 def test_reload_takes_up_new_code_survives_a_syntax_error_and_loses_no_job(fleet, ledger):
-    from jobs.declaring.handler import Handler
-
     site, version = fleet.site, Handler(lambda: None, name="version")
     site.write_module("versioned", VERSIONED.format(1))
     worker = fleet.start("--reload", way="work")
@@ -85,4 +84,7 @@ def test_reload_takes_up_new_code_survives_a_syntax_error_and_loses_no_job(fleet
     result_of(throughout)
     assert ledger.keys("start") == ["throughout"]
     assert worker.stop() == 0
+    fleet.wait_until_gone()
+
+    fleet.start("--reload", way="work").kill()
     fleet.wait_until_gone()

@@ -38,6 +38,7 @@ def raised_in(handler):
     return "CancelledError" if handler.is_async else "Stopped"
 
 
+@on_sqlite
 def test_4_cancel_and_timeout_raise_inside_the_handler_and_leave_its_neighbours_running(fleet, ledger):
     neighbours = crowd(SHARED, 3)
     cancelled = [handler.enqueue("wait_with_a_subprocess", handler.name) for handler in KINDS]
@@ -98,6 +99,7 @@ def test_4_a_timeout_holds_when_a_handler_keeps_the_gil_in_a_shared_process(flee
     assert fresh(culprit).error.startswith("JobTimeout")
 
 
+@on_postgres
 def test_3_a_job_that_crashes_a_shared_process_spends_its_own_attempts_and_nobody_elses(fleet, ledger):
     neighbours = crowd([threads], 3) + crowd([coroutines], 100)
     fleet.start()
