@@ -5,7 +5,7 @@ VENV ?= .venv
 NEWER_PYTHON ?= 3.13
 UV = $(VENV)/bin/uv
 
-.PHONY: run test test-lowest test-django6 chaos bench pin system-packages
+.PHONY: run test test-lowest test-django6 chaos chaos-rq bench pin system-packages
 
 run: $(VENV)/.runtime
 	@exec $(VENV)/bin/python manage.py serve --demo --port $(PORT)
@@ -31,6 +31,9 @@ test-django6: system-packages $(VENV)/.test
 
 chaos: system-packages $(VENV)/.test
 	@$(VENV)/bin/python -m chaos $(ARGS)
+
+chaos-rq: system-packages $(VENV)/.test
+	@$(VENV)/bin/python -m chaos.rq_soak $(ARGS)
 
 bench: system-packages $(VENV)/.bench
 	@$(VENV)/bin/python -m benchmarks $(ARGS)
