@@ -21,13 +21,13 @@ class Unfinished(NamedTuple):
 
     ref: Ref
     state: str
+    id: UUID
     status: str
     mark: str
     run_at: float | None
     is_described: bool
     runner: str | None
     attempt_id: UUID | None
-    id: UUID
 
 
 def unfinished(server: Server) -> Iterator[list[Unfinished]]:
@@ -55,7 +55,7 @@ def _read(copies: QuerySet[RQJob], limit: int | None = BATCH) -> list[Unfinished
     listed, param = sql.id_list([row[0] for row in rows])
     statement = f"SELECT id, rq_job_id, queue, stored_state FROM jobs_job WHERE id IN ({listed})"
     jobs = {id: rest for id, *rest in sql.select(tuple[UUID, str, str, str], statement, [param])}
-    return [Unfinished(Ref(id, *jobs[id][:2]), jobs[id][2], *rest, id) for id, *rest in rows if id in jobs]
+    return [Unfinished(Ref(id, *jobs[id][:2]), jobs[id][2], id, *rest) for id, *rest in rows if id in jobs]
 
 
 def described(ids: Sequence[UUID]) -> set[UUID]:

@@ -19,7 +19,7 @@ from jobs.db.errors import is_contention, is_outage
 from jobs.db.sql import Row, Rows
 from jobs.engine import endings, rq_states
 from jobs.engine.job_errors import NO_ERROR, arguments_of, error_columns, masked
-from jobs.engine.rq_snapshots import Call, Fields, Snapshot, number_in, time_in
+from jobs.engine.rq_snapshots import Call, Fields, Run, Snapshot, number_in, time_in
 from jobs.engine.rq_states import Copy, Record
 from jobs.models import Attempt, History, Job, JobText
 from jobs.models.rq_job import RQJob
@@ -30,8 +30,6 @@ BATCH = 500
 UNEXPLAINED = "RQ marked the job as failed"
 # The jobs that have succeeded (True) or failed.
 Ended = dict[UUID, bool]
-# Its id, and then the fields of Record from `rq_id` to `due`.
-_StoredJob = tuple[UUID, str, str, str, str, int, int, datetime | None, datetime | None, datetime]
 RQ_ITSELF = {"actor": "rq", "interface": "worker"}
 
 
@@ -112,7 +110,8 @@ def lock(ids: Collection[UUID], snapshots: Iterable[Snapshot] = ()) -> dict[UUID
     among = sql.any_of(listed)
     times = ", ".join(sql.time(name) for name in ("stored_started", "finished", "preferred_start_time"))
     jobs = sql.select(
-        _StoredJob,
+        # Its id, and then the fields of Record from `rq_id` to `due`.
+        tuple[UUID, str, str, str, str, int, int, datetime | None, datetime | None, datetime],
         f"""SELECT id, rq_job_id, queue, handler, stored_state, stored_attempts, max_attempts, {times}
         FROM jobs_job WHERE id {among} AND rq_job_id IS NOT NULL ORDER BY id {sql.for_update()}""",
         [param],
@@ -253,12 +252,12 @@ def _names(record: Record) -> Row:
 def _payload(record: Record, calls: dict[UUID, Arguments]) -> Row:
     """The columns that say how the latest attempt went."""
     row: Row = NO_ERROR | {"result": None} if record.is_revived else {}
-    if record.runs:
-        row["worker"] = next(reversed(record.runs.values()))[0].worker
+    if workers := [run.worker for run, _ in record.runs.values() if run.worker]:
+        row["worker"] = workers[-1]
     if (run := record.last_run) and run.outcome == Attempt.SUCCEEDED:
         row |= NO_ERROR | {"result": _json(run.result)}
     elif run and run.error:
-        row |= error_columns(*_errors(run.error, calls[record.id]))
+        row |= error_columns(*_errors(run, calls[record.id]))
     return row
 
 
@@ -266,9 +265,10 @@ def _has_error(record: Record) -> bool:
     return any(run.error for run, _ in record.runs.values())
 
 
-def _errors(error: str, call: Arguments) -> tuple[str, str | None]:
+def _errors(run: Run, call: Arguments) -> tuple[str, str | None]:
     """It is masked before it is cut, or half a secret might be left."""
-    hidden = masked(error, [call])
+    error = run.error or ""
+    hidden = masked(run.masked_error or error, [call]) or run.masked_error
     return values.storable(error, MAX_ERROR), hidden and values.storable(hidden, MAX_ERROR)
 
 
@@ -281,7 +281,7 @@ def _write_attempts(records: Collection[Record], calls: dict[UUID, Arguments]) -
     for record in records:
         for id, (run, number) in record.runs.items():
             row: Row = {"id": id, "outcome": run.outcome, "finished": run.finished}
-            error, masked_error = _errors(run.error, calls[record.id]) if run.error else (None, None)
+            error, masked_error = _errors(run, calls[record.id]) if run.error else (None, None)
             texts = {
                 "error": error,
                 "masked_error": masked_error,
@@ -289,6 +289,8 @@ def _write_attempts(records: Collection[Record], calls: dict[UUID, Arguments]) -
                 "logs": run.logs and values.storable(run.logs, 2 * MAX_LOGS),
             }
             if id in record.stored:
+                if run.worker and run.outcome != Attempt.STOPPED:
+                    row |= {"worker": run.worker, "started": run.started}
                 # An account that has no log leaves the one that was stored while the job ran.
                 changed.append(row | {name: text for name, text in texts.items() if text or name != "logs"})
             else:

@@ -41,6 +41,8 @@ class Run(Struct, omit_defaults=True):
     worker: str | None = None
     runner: str | None = None
     error: str | None = None
+    # Set if the error quotes a secret that the job's readable arguments may not show.
+    masked_error: str | None = None
     traceback: str | None = None
     logs: str | None = None
     result: Any = None
@@ -86,6 +88,11 @@ def record_id(rq_id: str, created: datetime) -> UUID:
     milliseconds, microseconds = divmod((created - EPOCH) // timedelta(microseconds=1), 1000)
     digest = int.from_bytes(blake2b(rq_id.encode(), digest_size=8).digest()) >> 2
     return UUID(int=milliseconds % 2**48 << 80 | 7 << 76 | microseconds << 64 | 2 << 62 | digest)
+
+
+def stored_id(rq_id: str, created_at: bytes) -> UUID:
+    """`record_id`, from the time as Redis has it."""
+    return record_id(rq_id, datetime.fromisoformat(created_at.decode()))
 
 
 def text_in(fields: Fields, name: str) -> str:

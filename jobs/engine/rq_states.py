@@ -121,7 +121,7 @@ def apply(record: Record, snapshot: Snapshot, now: datetime) -> None:
     # An account from outside counts only where no worker of ours gives its own.
     if run and not run.id and (copy.attempt_id or not (has_moved or record.state not in ENDED)):
         run = None
-    ended = take_run(record, run, now) if run else None
+    ended = take_run(record, run, now, is_stale=bool(snapshot.seen) and not is_newer) if run else None
 
     if copy.attempt_id:
         state = RUNNING
@@ -175,38 +175,50 @@ def _take_view(record: Record, snapshot: Snapshot) -> bool:
     return position() != before
 
 
-def take_run(record: Record, run: Run, now: datetime) -> Run | None:
+def take_run(record: Record, run: Run, now: datetime, is_stale: bool = False) -> Run | None:
     """Returns the attempt if it is the job's latest and has only now ended."""
-    copy = record.copy
-    running = [id for id, (outcome, _) in record.known.items() if outcome == Attempt.RUNNING]
-    run_id = attempt_id(record.id, run)
+    copy, run_id = record.copy, attempt_id(record.id, run)
     outcome, number = record.known.get(run_id, (None, 0))
     if outcome not in (None, Attempt.RUNNING):
         # Of an attempt that has ended, only a worker that was taken for lost, or told to stop, can say more.
         if run.outcome == Attempt.RUNNING or outcome not in (Attempt.LOST, Attempt.STOPPED):
             return None
         if outcome == Attempt.STOPPED and run.outcome != Attempt.SUCCEEDED:
-            record.runs[run_id] = replace(run, outcome=outcome, result=None), number
+            _note(record, run_id, replace(run, outcome=outcome))
             return None
-    if outcome is None:
-        if record.state in ENDED:
-            _revive(record)
-        number = record.attempts = record.attempts + 1
-        record.started = record.started or run.started
-    record.known[run_id], record.runs[run_id] = (run.outcome, number), (run, number)
-
-    if run.outcome == Attempt.RUNNING:
-        for earlier in set(running) - {run_id}:  # Its end may yet arrive, and will then replace this.
-            number = record.known[earlier][1]
-            record.known[earlier] = Attempt.LOST, number
-            record.runs[earlier] = Run(Attempt.LOST, run.started, now, error=LOST), number
-        copy.attempt_id, copy.runner = run_id, run.runner
+    is_overtaken = copy.attempt_id != run_id and (
+        (is_stale and record.attempts > (outcome is not None))
+        or (outcome is not None and number < record.attempts)
+        or (copy.attempt_id is not None and run.outcome != Attempt.RUNNING)
+    )
+    if is_overtaken:
+        _note(record, run_id, _presumed_lost(run, now) if run.outcome == Attempt.RUNNING else run)
         return None
-    if copy.attempt_id not in (None, run_id) or number < record.attempts:
+    if outcome is None and record.state in ENDED:
+        _revive(record)
+    if copy.attempt_id and copy.attempt_id != run_id:
+        _note(record, copy.attempt_id, _presumed_lost(run, now))
+    _note(record, run_id, run)
+    record.started = record.started or run.started
+    if run.outcome == Attempt.RUNNING:
+        copy.attempt_id, copy.runner = run_id, run.runner
         return None
     copy.attempt_id = copy.runner = None
     record.last_run = run
     return run
+
+
+def _note(record: Record, run_id: UUID, run: Run) -> None:
+    if run_id in record.known:
+        number = record.known[run_id][1]
+    else:
+        number = record.attempts = record.attempts + 1
+    record.known[run_id], record.runs[run_id] = (run.outcome, number), (run, number)
+
+
+def _presumed_lost(run: Run, now: datetime) -> Run:
+    """For an attempt that another has followed. Its own report may yet arrive, and then replaces this."""
+    return Run(Attempt.LOST, run.started, max(now, run.started), error=LOST)
 
 
 def attempt_id(job_id: UUID, run: Run) -> UUID:

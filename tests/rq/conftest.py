@@ -9,7 +9,7 @@ import pytest
 from jobs.engine.operate import Actor
 from jobs.models import Job
 from jobs.worker.processes import fork, on_stop_signal
-from jobs.worker.rq import delivery, maintenance, recorder
+from jobs.worker.rq import delivery, maintenance, recorder, rounds
 from jobs.worker.rq.recording import RecordingWorker
 from tests.support.waiting import wait_until
 
@@ -35,7 +35,7 @@ def project(transactional_db, settings, redis_url, tmp_path, monkeypatch):
     monkeypatch.setattr(delivery, "_resting_until", 0)
     monkeypatch.setattr(maintenance, "GRACE_SECONDS", 0.6)
     monkeypatch.setattr(recorder, "TICK_SECONDS", 0.2)
-    monkeypatch.setattr(recorder, "MAINTENANCE_SHARE", 0.5)
+    monkeypatch.setattr(rounds, "SHARE", 0.5)
     return settings
 
 

@@ -4,6 +4,8 @@ import logging
 import os
 import signal
 import time
+from collections import namedtuple
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from rq import Retry, get_current_job
@@ -114,3 +116,23 @@ class Tripwire:
 def _tripped():
     note(f"opened-in-{os.getpid()}")
     return "tripped"
+
+
+Pair = namedtuple("Pair", ["user", "password"])
+
+
+@dataclass(slots=True)
+class Account:
+    password: str = field(repr=False)
+
+
+class Client:
+    def __init__(self, password):
+        self.password = password
+
+    def send(self):
+        reject(self)
+
+
+def reject(holder):
+    raise ValueError(f"rejected {holder.password} today")

@@ -134,3 +134,12 @@ def test_a_paused_queue_holds_rqs_jobs(queue, workers, queues):
 
     assert all(wait_for(job, "succeeded") for job in held)
     assert not queue.connection.keys("*:intermediate")
+
+
+def test_deleting_the_row_of_a_waiting_job_takes_it_out_of_redis(queue, workers):
+    record_of(queue.enqueue(tasks.note, "a")).delete()
+
+    workers.drain()
+
+    assert (tasks.notes(), Job.objects.count(), RQJob.objects.count()) == ([], 0, 0)
+    assert not queue.connection.keys("rq:job:*")

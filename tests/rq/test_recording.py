@@ -1,6 +1,8 @@
 """Every RQ job gets a record, by whatever route it comes."""
 
 import asyncio
+import json
+import traceback
 from datetime import UTC, datetime, timedelta
 
 import django_rq
@@ -14,10 +16,16 @@ from rq.group import Group
 from rq.serializers import JSONSerializer
 
 import jobs.worker.rq
+from jobs import masking
 from jobs.db import sql
+from jobs.declaring.registry import registry
+from jobs.engine.rq_redis import Server
+from jobs.engine.rq_snapshots import Ref
 from jobs.models import Attempt, Job
+from jobs.models.rq_job import RQJob
 from jobs.signals import job_failed
 from jobs.stats.attempts import attempts_of
+from jobs.worker.rq import describing, pipelines
 from jobs.worker.rq.readable import readable
 from jobs.worker.rq.recording import RecordingWorker
 from tests.rq import tasks
@@ -314,3 +322,105 @@ def test_a_running_job_shows_its_log(queue, workers):
     tasks.note("go")
 
     assert wait_for(job, "succeeded").attempts == 1
+
+
+def test_an_old_object_does_not_overwrite_the_recorded_meta(queue, workers):
+    job = queue.enqueue(tasks.chatty, "Ada", meta={"a": 1})
+    workers.drain()
+
+    job.delete()
+
+    assert (record_of(job).state, record_of(job).metadata) == ("succeeded", {"a": 1, "greeted": "Ada"})
+
+
+def test_a_large_argument_does_not_hide_a_secret_one_from_masking(project):
+    job = django_rq.get_queue(is_async=False).enqueue(tasks.log_in, list(range(20_000)), "hunter2hunter2")
+
+    record = record_of(job)
+    assert record.args[1] == "hunter2hunter2"
+    assert "hunter2" in record.error
+    assert "hunter2" not in record.masked_error
+
+
+def test_an_enqueue_works_on_a_server_that_runs_no_scripts(queue, monkeypatch):
+    monkeypatch.setattr(pipelines, "_without_scripts", set())
+    queue.connection.execute_command("ACL SETUSER default -@scripting")
+    try:
+        job = queue.enqueue(tasks.note, "é", description="Café")
+    finally:
+        queue.connection.execute_command("ACL SETUSER default +@all")
+
+    assert (queue.job_ids, record_of(job).label) == ([job.id], "Café")
+
+
+def test_what_is_kept_of_an_enqueue_is_what_redis_holds(queue):
+    job = queue.enqueue(
+        tasks.note, bytes(range(256)), description="1:é;", ttl=60, meta={"a": ";"}, at_front=True
+    )
+
+    [held] = Server(queue.connection).look([Ref(None, job.id, queue.name)])
+    kept = RQJob.objects.get()
+    assert (json.loads(kept.fields), kept.mark) == (held.fields, held.mark)
+    assert kept.expires == pytest.approx(held.expires, abs=1)
+    assert queue.fetch_job(job.id).args == (bytes(range(256)),)
+
+
+def test_a_job_of_ours_can_wait_for_an_rq_job(queue, workers, monkeypatch):
+    monkeypatch.setattr(registry, "handlers", {})
+    follow_up = jobs.job(name="follow_up")(tasks.nothing)
+    ours = follow_up.using(after=[record_of(queue.enqueue(tasks.add, 1, 2))]).enqueue()
+    assert ours.state == "notReady"
+
+    workers.drain()
+
+    assert ours.state == "ready"
+
+
+def recurse():
+    recurse()
+
+
+def fail_while_handling(error):
+    try:
+        raise KeyError("first")
+    except KeyError as cause:
+        raise error from cause
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(
+    ("fail", "error"),
+    [
+        (lambda: fail_while_handling(ValueError("two\n  lines")), "ValueError: two\n  lines"),
+        (lambda: fail_while_handling(rq.exceptions.NoSuchJobError()), "NoSuchJobError"),
+        (
+            lambda: fail_while_handling(ExceptionGroup("both", [OSError()])),
+            "ExceptionGroup: both (1 sub-exception)",
+        ),
+        (lambda: compile("1 +", "script", "eval"), "SyntaxError: invalid syntax"),
+        (recurse, "RecursionError: maximum recursion depth exceeded"),
+    ],
+)
+def test_the_error_is_read_from_the_traceback_that_rq_keeps(fail, error):
+    with pytest.raises(Exception) as caught:
+        fail()
+    report = "".join(traceback.format_exception(caught.value))
+
+    run = describing.failed(rq.job.Job(connection=object()), report)
+
+    assert (run.error, run.traceback) == (error, report)
+
+
+def test_a_secret_inside_an_object_is_masked_in_the_error_and_not_stored_as_an_argument(queue, workers):
+    holders = tasks.Pair("ada", "swordfish"), tasks.Account("swordfish"), tasks.Client("swordfish")
+    failed = [queue.enqueue(tasks.reject, holder) for holder in holders]
+    failed += queue.enqueue(tasks.Client("swordfish").send), queue.enqueue(tasks.log_in, "ada", b"swordfish")
+
+    workers.drain()
+
+    for record in map(record_of, failed):
+        [attempt] = attempts_of(record.id)
+        assert "swordfish" in record.error
+        assert masking.MASK in record.masked_error
+        shown = masking.positional(record.args or [], record.secret_args)
+        assert "swordfish" not in f"{record.masked_error} {record.error_text} {attempt.masked_error} {shown}"

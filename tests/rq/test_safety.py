@@ -4,6 +4,7 @@ import os
 from datetime import timedelta
 
 import django_rq
+import psutil
 import pytest
 import rq
 from django.db import OperationalError, connection, connections
@@ -15,7 +16,7 @@ from jobs.engine.operate import act
 from jobs.engine.rq_redis import PREFIX
 from jobs.models import History, Job
 from jobs.stats.attempts import attempts_of
-from jobs.worker.rq import maintenance
+from jobs.worker.rq import maintenance, messages
 from tests.rq import tasks
 from tests.rq.conftest import ME, record_of, wait_for
 from tests.support.waiting import wait_until
@@ -230,3 +231,33 @@ def test_only_a_worker_opens_a_pickle(queue, workers, redis_server):
 
     assert tasks.notes()
     assert f"opened-in-{os.getpid()}" not in tasks.notes()
+
+
+def test_jobs_run_while_the_recorder_hangs_and_after_it_dies(queue, workers, monkeypatch):
+    monkeypatch.setattr(messages, "PATIENCE_SECONDS", 0.3)
+    worker = workers.start()
+    wait_for(queue.enqueue(tasks.nothing), "succeeded")
+    [recorder] = wait_until(lambda: len(found := psutil.Process(worker.pid).children()) == 1 and found)
+
+    recorder.suspend()
+    delayed = [queue.enqueue(tasks.note, key) for key in "ab"]
+    started("b")
+    recorder.resume()
+    assert [wait_for(job, "succeeded").attempts for job in delayed] == [1, 1]
+
+    recorder.kill()
+    wait_until(lambda: recorder.status() == "zombie")
+    assert wait_for(queue.enqueue(tasks.note, "c"), "succeeded").result == "c"
+
+
+def test_two_workers_share_a_jobs_retries(queue, workers):
+    for _ in range(2):
+        workers.start()
+    jobs = [queue.enqueue(tasks.flaky, key, 4, retry=Retry(max=4)) for key in "abc"]
+
+    def outcomes(job):
+        return [attempt.outcome for attempt in attempts_of(record_of(job).id)]
+
+    for job, key in zip(jobs, "abc", strict=True):
+        assert (wait_for(job, "succeeded").result, record_of(job).attempts) == (key, 5)
+    wait_until(lambda: all(outcomes(job) == ["succeeded"] + ["failed"] * 4 for job in jobs))

@@ -103,7 +103,7 @@ def _attempt(write: Callable[[], object]) -> bool:
             _resting_until = monotonic() + REST * min(spent, 6)
         if not _is_failing:
             logger.warning(
-                "RQ's jobs cannot be recorded now (%s). A worker will catch up.", str(error).strip()
+                "RQ's jobs cannot be recorded now (%s). A worker will catch up.", " ".join(str(error).split())
             )
         _is_failing = True
         return False

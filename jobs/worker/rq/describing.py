@@ -3,12 +3,12 @@
 import inspect
 import re
 import sys
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
-from rq.job import Job, Retry
+from rq.job import UNEVALUATED, Job, Retry
 
 from jobs import masking
 from jobs.core import values
@@ -16,9 +16,16 @@ from jobs.core.work import MAX_ERROR, MAX_TRACEBACK
 from jobs.engine.rq_snapshots import Call, Run
 from jobs.worker.rq.readable import path_of, readable, readable_call
 
-# The line that names an exception, after the last frame of a traceback.
-_LAST_FRAME = re.compile(r"^  File .*\n(?:[ \t].*\n)*", re.MULTILINE)
+# The exception is named after a traceback's last frame. An exception group's has a margin.
+_FRAME = re.compile(
+    r"^  File .*\n(?:    .*\n|  \[.*\n)*|^(?P<group>  \|   File .*\n(?:  \|   .*\n)*)", re.MULTILINE
+)
 _PACKAGES = re.compile(r"^(?:[\w<>]+\.)+(?=\w+(?::|$))")
+
+
+def is_open(job: Job) -> bool:
+    """A job that was fetched has its pickle closed, and only a worker may open that."""
+    return job._func_name is not UNEVALUATED and job._args is not UNEVALUATED
 
 
 def call_of(job: Job) -> Call:
@@ -79,12 +86,19 @@ def failed(job: Job, report: str | None) -> Run:
     """`report` is what RQ keeps of a failure: a traceback, or a sentence."""
     run = _ended(job, "failed")
     report = (report or "").strip("\n")
-    if frames := list(_LAST_FRAME.finditer(report + "\n")):
+    if frames := list(_FRAME.finditer(report + "\n")):
         run.traceback = values.storable(report + "\n", MAX_TRACEBACK)
-        report = _PACKAGES.sub("", report[frames[-1].end() :])
+        message = report[frames[-1].end() :]
+        report = _PACKAGES.sub("", message[4:].partition("\n")[0] if frames[-1]["group"] else message)
     elif report.startswith("Work-horse terminated") or "AbandonedJobError" in report:
         run.outcome = "lost"
     run.error = values.storable(report.strip("; ") or "RQ gave no reason", 2 * MAX_ERROR)
+    if is_open(job) and isinstance(job.args, Iterable) and isinstance(job.kwargs, Mapping):
+        # The readable arguments leave out what is inside objects, so a secret there is masked from the start.
+        call, secret_args = readable_call(tuple(job.args), job.kwargs, in_full=True), call_of(job).secret_args
+        instance, _ = readable_call([job.instance], {}, in_full=True)
+        if (hidden := masking.hide_secrets(run.error, [(*call, secret_args, instance)])) != run.error:
+            run.masked_error = hidden
     return run
 
 

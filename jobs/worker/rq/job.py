@@ -5,7 +5,6 @@ from typing import Any
 
 import rq.job
 from redis.client import Pipeline
-from rq.job import UNEVALUATED
 
 from jobs.engine.rq_redis import Server
 from jobs.engine.rq_snapshots import Ref, Run, Snapshot, record_id
@@ -138,8 +137,7 @@ def _deliver(server: Server, jobs: Sequence[rq.job.Job], snapshots: Sequence[Sna
         snapshot.run = snapshot.run or vars(job).pop("_ending", None)
         if vars(job).pop("_has_saved_meta", False) or (is_new and job.meta):
             snapshot.meta = describing.meta_of(job)
-        # A job that was fetched has its pickle closed, and only a worker may open that.
-        if job._func_name is not UNEVALUATED and job._args is not UNEVALUATED:
+        if describing.is_open(job):
             snapshot.call = describing.call_of(job)
             snapshot.is_described = snapshot.call.secret_args is not None
     deliver(server, snapshots, are_new)

@@ -5,11 +5,10 @@ The work comes in short steps, between which the recorder attends to its own wor
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from time import monotonic
-from uuid import UUID
 
 from redis import ResponseError
 from rq.registry import BaseRegistry, ScheduledJobRegistry
@@ -18,19 +17,18 @@ from jobs.core.states import RUNNING
 from jobs.engine import rq_checks, rq_restore
 from jobs.engine.rq_checks import Unfinished
 from jobs.engine.rq_records import BATCH
-from jobs.engine.rq_redis import PREFIX, Server
-from jobs.engine.rq_snapshots import Ref, Run, record_id, time_in
+from jobs.engine.rq_redis import PREFIX
+from jobs.engine.rq_snapshots import Ref, Run, stored_id, time_in
 from jobs.engine.rq_states import LOST
 from jobs.models import Attempt
-from jobs.worker.rq.opening import ENDED_IN_RQ, Opener
+from jobs.worker.rq.intake import Intake
+from jobs.worker.rq.opening import Opener
 
 logger = logging.getLogger("jobs")
 # Each step yields whether it is only waiting.
 Steps = Iterator[bool]
 # Each recorder renews a key with this prefix and its own name.
 ALIVE = PREFIX + "alive:"
-# The queues whose ended jobs have been taken in.
-TAKEN_IN = PREFIX + "taken-in"
 # After a flush or an outage, the other workers have this long to say what they have been running.
 GRACE_SECONDS = 2.5
 # A job that has left its queue has this long to be started.
@@ -41,27 +39,29 @@ NOT_STARTED = "The job was taken from its queue in Redis, and never started"
 
 
 class Maintenance:
-    def __init__(self, server: Server, opener: Opener, queues_to_take_in: Sequence[str]) -> None:
-        self._server = server
+    def __init__(
+        self, opener: Opener, queues_to_take_in: Sequence[str], interruptions: Callable[[], int]
+    ) -> None:
+        self._server = opener.server
         self._opener = opener
         self._queues_to_take_in = queues_to_take_in
-        self._mark = ""
+        self._interruptions = interruptions
+        # Redis's mark and the count of interruptions: now, and when the last full round began.
+        self._period = self._checked_period = ("", 0)
         self._steady_since = 0.0
         self._restored = 0
         self._are_some_left = False
         # The jobs that are neither in their queues nor started, and since when.
         self._left_queue: dict[Ref, float] = {}
 
-    def interrupt(self) -> None:
-        """Call when Redis or the database could not be reached."""
-        self._mark = ""
-
+    @property
     def is_disturbed(self) -> bool:
-        """Whether Redis has lost its data, or something could not be reached, since the last call."""
-        mark = self._server.mark()
-        if is_disturbed := mark != self._mark:
-            self._mark, self._steady_since = mark, monotonic()
-        return is_disturbed
+        """Whether Redis has lost its data, or something was out of reach, since the last full round began."""
+        return self._period != self._checked_period
+
+    def check_mark(self) -> None:
+        if (period := (self._server.mark(), self._interruptions())) != self._period:
+            self._period, self._steady_since = period, monotonic()
 
     def urgent_steps(self) -> Steps:
         """What costs little however many jobs are waiting."""
@@ -74,7 +74,8 @@ class Maintenance:
 
     def all_steps(self) -> Steps:
         self._server.notice_restart()
-        self.is_disturbed()
+        self.check_mark()
+        self._checked_period = self._period
         yield from self.urgent_steps()
         self._restored, restored_before = 0, -1
         # A deferred job goes back only after the jobs that it waits for, which may come later in a pass.
@@ -84,7 +85,7 @@ class Maintenance:
         if self._restored:
             logger.warning("Redis had lost %s of RQ's jobs. They are back in it.", f"{self._restored:,}")
         for queue in self._queues_to_take_in:
-            yield from self._take_in(queue)
+            yield from Intake(self._opener).steps(queue)
 
     def _pass(self) -> Steps:
         """Compare every unfinished job with Redis."""
@@ -100,7 +101,11 @@ class Maintenance:
                 self._restored += restored
                 self._are_some_left |= restored < len(lost)
             for job in batch:
-                if job.status == "queued" and job.mark == self._mark and len(oldest[job.ref.queue]) < OLDEST:
+                if (
+                    job.status == "queued"
+                    and job.mark == self._period[0]
+                    and len(oldest[job.ref.queue]) < OLDEST
+                ):
                     oldest[job.ref.queue].append(job.ref)
             yield False
         now, left = (
@@ -111,8 +116,10 @@ class Maintenance:
         self._fail_unstarted([ref for ref, since in self._left_queue.items() if now - since > START_SECONDS])
 
     def _wait_for_others(self) -> Steps:
-        while self.is_disturbed() or monotonic() - self._steady_since < GRACE_SECONDS:
+        self.check_mark()
+        while monotonic() - self._steady_since < GRACE_SECONDS:
             yield True
+            self.check_mark()
         for snapshots in self._server.backlog(BATCH):
             self._opener.store(snapshots)
 
@@ -138,7 +145,7 @@ class Maintenance:
                 (status, mark, run_at) != (job.status.encode(), job.mark, job.run_at)
                 or not job.is_described
                 or not created
-                or _id_of(job.ref.rq_id, created) != job.ref.id
+                or stored_id(job.ref.rq_id, created) != job.ref.id
             ):
                 changed.append(job.ref)
         for queue in {job.ref.queue for job in jobs if job.state == RUNNING}:
@@ -201,49 +208,3 @@ class Maintenance:
             )
             snapshot.is_removed, snapshot.run = True, Run(Attempt.LOST, now, now, error=NOT_STARTED)
         self._opener.store(snapshots)
-
-    def _take_in(self, name: str) -> Steps:
-        """Record the jobs that came by a route with no hook, or before this package was installed."""
-        redis, queue = self._server.redis, self._server.queue(name)
-        start = 0
-        while page := redis.lrange(queue.key, start, start + BATCH - 1):
-            self._record(name, page, is_history=False)
-            start += BATCH
-            yield False
-        waiting = queue.scheduled_job_registry, queue.deferred_job_registry, queue.started_job_registry
-        for registry in waiting:
-            yield from self._take_in_registry(registry, is_history=False)
-        if not redis.sismember(TAKEN_IN, name):
-            for registry in (
-                queue.failed_job_registry,
-                queue.finished_job_registry,
-                queue.canceled_job_registry,
-            ):
-                yield from self._take_in_registry(registry, is_history=True)
-            redis.sadd(TAKEN_IN, name)
-
-    def _take_in_registry(self, registry: BaseRegistry, is_history: bool) -> Steps:
-        cursor = None
-        while cursor != 0:
-            cursor, page = self._server.redis.zscan(registry.key, cursor or 0, count=BATCH)
-            self._record(registry.name, [entry.partition(b":")[0] for entry, _ in page], is_history)
-            yield False
-
-    def _record(self, queue: str, entries: Sequence[bytes], is_history: bool) -> None:
-        if not (rq_ids := [entry.decode(errors="replace") for entry in entries]):
-            return
-        with self._server.redis.pipeline(transaction=False) as pipeline:
-            for rq_id in rq_ids:
-                pipeline.hget(self._server.job_class.key_for(rq_id), "created_at")
-            times = pipeline.execute()
-        ids = {_id_of(rq_id, created): rq_id for rq_id, created in zip(rq_ids, times, strict=True) if created}
-        missing = rq_checks.unrecorded(list(ids), as_unfinished=not is_history)
-        snapshots = self._server.look([Ref(id, ids[id], queue) for id in missing])
-        for snapshot in snapshots:
-            snapshot.is_history = is_history
-            snapshot.run = self._opener.last_run(snapshot) if is_history else None
-        self._opener.store([each for each in snapshots if is_history or each.status not in ENDED_IN_RQ])
-
-
-def _id_of(rq_id: str, created: bytes) -> UUID:
-    return record_id(rq_id, datetime.fromisoformat(created.decode()))

@@ -21,7 +21,7 @@ UNREADABLE = "rq.unreadable"
 
 class Opener:
     def __init__(self, server: Server, serializer: Any, own_queues: Collection[str]) -> None:
-        self._server = server
+        self.server = server
         self._serializer = serializer
         self._own_queues = own_queues
 
@@ -50,6 +50,8 @@ class Opener:
             result = Result.fetch_latest(job, serializer=job.serializer)
         if snapshot.status == "finished":
             return describing.returned(job, result and result.return_value)
+        with suppress(Exception, SystemExit):
+            job.func  # noqa: B018  Its arguments and parameters say which parts of the error are secret.
         return describing.failed(job, (result and result.exc_string) or job._exc_info)
 
     def serializer_for(self, queue: str) -> Any:
@@ -76,6 +78,6 @@ class Opener:
     def _load(self, snapshot: Snapshot) -> Job:
         fields: Fields = snapshot.fields or {}
         serializer = self.serializer_for(snapshot.queue)
-        job = self._server.job_class(snapshot.rq_id, connection=self._server.redis, serializer=serializer)
+        job = self.server.job_class(snapshot.rq_id, connection=self.server.redis, serializer=serializer)
         job.restore({name.encode("latin-1"): value.encode("latin-1") for name, value in fields.items()})
         return job

@@ -1,16 +1,19 @@
 """Any Python value as JSON of bounded size, for people to read.
 
-None of the value's own code runs: a `__repr__` may query the database, take any time, or quote a secret.
+No value's `__repr__` is called, since that may query the database, take any time, or quote a secret.
 """
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
+from inspect import ismemberdescriptor
 from itertools import islice
 from pathlib import PurePath
+from types import ModuleType
 from typing import Any
 from uuid import UUID
 
@@ -31,17 +34,21 @@ def readable(value: object) -> Any:
     return _Reader().read(value, MAX_DEPTH)
 
 
-def readable_call(args: Sequence[object], kwargs: Mapping[str, object]) -> tuple[list[Any], dict[str, Any]]:
-    """Each argument has its own share, so that a large one hides no other: it may be a secret to mask."""
+def readable_call(
+    args: Sequence[object], kwargs: Mapping[str, object], in_full: bool = False
+) -> tuple[list[Any], dict[str, Any]]:
+    """Each argument has its own share, so that a large one hides no other: it may be a secret to mask.
+
+    `in_full` also looks inside bytes and objects. That is only for finding secrets, and is never stored.
+    """
+    reader = _FullReader if in_full else _Reader
     if len(args) + len(kwargs) > MAX_ARGUMENTS:
-        return readable(args), readable(dict(kwargs))
-    share = MAX_CHARACTERS // max(len(args) + len(kwargs), 1)
+        return reader().read(args, MAX_DEPTH), reader().read(dict(kwargs), MAX_DEPTH)
+    share = MAX_CHARACTERS if in_full else MAX_CHARACTERS // max(len(args) + len(kwargs), 1)
+    named = {values.storable(str(name), MAX_STRING): value for name, value in kwargs.items()}
     return (
-        [_Reader(share).read(value, MAX_DEPTH) for value in args],
-        {
-            values.storable(str(name), MAX_STRING): _Reader(share).read(value, MAX_DEPTH)
-            for name, value in kwargs.items()
-        },
+        [reader(share).read(value, MAX_DEPTH) for value in args],
+        {name: reader(share).read(value, MAX_DEPTH) for name, value in named.items()},
     )
 
 
@@ -53,7 +60,13 @@ class _Reader:
     def __init__(self, room: int = MAX_CHARACTERS) -> None:
         self.room = room
 
-    def read(self, value: Any, depth: int) -> Any:
+    def read(self, value: object, depth: int) -> Any:
+        try:
+            return self.by_type(value, depth)
+        except Exception:  # It is half built, or a thread is changing it. That must not fail the job.
+            return f"<{path_of(type(value))}>"
+
+    def by_type(self, value: Any, depth: int) -> Any:
         # Not isinstance, which would make a lazy object such as `request.user` load itself.
         kind = type(value)
         self.room -= OVERHEAD
@@ -74,9 +87,14 @@ class _Reader:
             return self.text(str.__str__(value))
         if issubclass(kind, dict):
             return self.entries(list(_first(dict.items(value))), dict.__len__(value), depth)
+        if issubclass(kind, tuple) and (names := getattr(kind, "_fields", None)):
+            return self.entries(list(zip(names, tuple.__iter__(value), strict=False)), len(names), depth)
         for plain in (list, tuple, set, frozenset):
             if issubclass(kind, plain):
                 return self.items(list(_first(plain.__iter__(value))), plain.__len__(value), depth)
+        return self.other(value, kind, depth)
+
+    def other(self, value: Any, kind: type, depth: int) -> Any:
         if is_dataclass(kind) and not issubclass(kind, Model):
             shown = [(field.name, getattr(value, field.name, None)) for field in fields(kind) if field.repr]
             return self.entries(shown, len(shown), depth)
@@ -103,6 +121,35 @@ class _Reader:
             shown[str(self.read(key, depth - 1))] = self.read(value, depth - 1)
             read += 1
         return shown if read == count else shown | {"…": f"{count - read:,} more"}
+
+
+class _FullReader(_Reader):
+    def __init__(self, room: int = MAX_CHARACTERS) -> None:
+        super().__init__(room)
+        self.visited: set[int] = set()
+
+    def other(self, value: Any, kind: type, depth: int) -> Any:
+        if issubclass(kind, bytes | bytearray):
+            start = bytes(value[:MAX_STRING])
+            return [self.text(start.decode(errors="replace")), self.text(repr(start)[2:-1])]
+        attributes = {}
+        if id(value) not in self.visited and not issubclass(kind, type | ModuleType | UUID | PurePath):
+            self.visited.add(id(value))
+            slots = [
+                name
+                for base in kind.__mro__
+                for name, member in vars(base).items()
+                if ismemberdescriptor(member)
+            ]
+            for name in "__dict__", *slots:
+                with suppress(AttributeError):
+                    attributes[name] = object.__getattribute__(value, name)
+            attributes |= attributes.pop("__dict__", {})
+        # Plain values come first, in case the others use up the room.
+        entries = sorted(
+            attributes.items(), key=lambda entry: not issubclass(type(entry[1]), str | bytes | int)
+        )
+        return self.entries(entries, len(entries), depth) if entries else super().other(value, kind, depth)
 
 
 def _first(items: Iterable[Any]) -> Iterator[Any]:
