@@ -256,8 +256,9 @@ class HandlerProcess:
             error = outcomes.HandlerDied(f"the handler's process {_cause(how.code)}")
         elif has_crashed or self._was_frozen:
             outcome.error = SHARED_PROCESS_DIED.format(_cause(how.code) if has_crashed else "froze")
-        would_not_stop = self.kind is not Kind.SERIAL and now + 0.25 > self._stopping.get(number, math.inf)
-        outcome.suspect = bool(outcome.error) or would_not_stop
+        would_not_stop = self._stopping.get(number, math.inf) < now + STOP_SECONDS / 4
+        shares_a_process = handler.is_async or handler.slots > 1
+        outcome.suspect = shares_a_process and bool(outcome.error or error or would_not_stop)
         if error:
             failed = outcomes.failure(work, handler, outcome.started, outcome.finished, error)
             outcome.kind, outcome.error, outcome.retry_in = failed.kind, failed.error, failed.retry_in

@@ -1,7 +1,8 @@
 """The process in which RQ's own loop runs, beside a supervisor."""
 
+import ctypes
 import math
-import multiprocessing
+import mmap
 import os
 import signal
 import sys
@@ -37,9 +38,12 @@ class RQProcess:
         self._process: BaseProcess | None = None
         self._started = 0.0
         self._asked_at = math.inf
-        self._busy_until = multiprocessing.RawValue("d", monotonic())
-        self._is_under_way = multiprocessing.RawValue("b")
-        self._jobs_run = multiprocessing.RawValue("q")
+        # Anonymous memory, which a fork shares and which needs no temporary file.
+        shared = mmap.mmap(-1, 24)
+        self._busy_until = ctypes.c_double.from_buffer(shared, 0)
+        self._jobs_run = ctypes.c_int64.from_buffer(shared, 8)
+        self._is_under_way = ctypes.c_int64.from_buffer(shared, 16)
+        self._busy_until.value = monotonic()
 
     @property
     def jobs_run(self) -> int:

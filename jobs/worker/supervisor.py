@@ -1,6 +1,8 @@
 """The worker's loop: collect what handlers have reported, store it, and claim what there is room for."""
 
+import gc
 import math
+import sys
 from collections.abc import Callable, Collection
 from time import monotonic
 from uuid import UUID
@@ -27,6 +29,8 @@ from jobs.worker.stopping import Stopping
 
 # Fewer outcomes than this are stored sooner than they could be handed to a thread.
 MANY_REPORTS = 200
+# With Python's 5 ms, each statement of a claim could wait that long for the thread that stores outcomes.
+SWITCH_SECONDS = 0.0005
 
 
 class Supervisor:
@@ -70,6 +74,8 @@ class Supervisor:
         holdings = self._holdings
         # Before any thread of ours: the watchdog would inherit its locks.
         self._processes = HandlerProcesses(holdings)
+        gc.freeze()  # A drain makes garbage so fast that walking Django's objects each time would show.
+        sys.setswitchinterval(SWITCH_SECONDS)
         database = self._database = Database()
         self._slots = Slots(self._processes, holdings)
         self._claiming = Claiming(database, holdings, self._slots, self.name, self.queues, self._order)

@@ -55,7 +55,7 @@ def test_4_cancel_and_timeout_raise_inside_the_handler_and_leave_its_neighbours_
     wait_for_death(*ledger.entries("subprocess"))
 
     late = [handler.using(timeout=0.3).enqueue("wait", f"late-{handler.name}") for handler in KINDS]
-    late.append(coroutines.using(timeout=0.3).enqueue("block", "blocker", 300))
+    late += [handler.using(timeout=0.3).enqueue("block", "blocker", 300) for handler in SHARED]
     wait_for_state("failed", *late)
     assert {fresh(job).error for job in late} == {"JobTimeout: the handler ran past its timeout of 0.3 s"}
     assert all(ledger.entries(raised_in(handler), f"late-{handler.name}") for handler in KINDS)
@@ -105,13 +105,15 @@ def test_3_a_job_that_crashes_a_shared_process_spends_its_own_attempts_and_nobod
     fleet.start()
     ledger.wait_for("start", count=103)
 
-    culprits = [handler.enqueue("crash", "culprit") for handler in SHARED]
-    ledger.wait_for("start", "culprit", count=2)
+    culprits = [handler.using(max_attempts=2).enqueue("crash", handler.name) for handler in SHARED]
+    for handler in SHARED:
+        ledger.wait_for("start", handler.name)
     ledger.open_gate("all")
 
     wait_for_state("succeeded", *neighbours)
     wait_for_state("failed", *culprits)
     assert all(fresh(job).error.startswith("HandlerDied") for job in culprits)
+    assert all(outcomes(job)[-2:] == ["failed", "failed"] for job in culprits), "a retry runs alone too"
     assert len({entry.pid for entry in ledger.entries("end")}) < 50, "they did not each need a process"
 
 

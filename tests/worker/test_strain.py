@@ -107,7 +107,7 @@ def test_a_full_temporary_folder_costs_a_worker_nothing(fleet):
     fleet.site.write_module("full_disk", NO_TEMPORARY_FILES)
     jobs = [handler.enqueue("chatter", 3) for handler in KINDS]
 
-    assert fleet.launch("--burst", way="work").wait(60) == 0
+    assert fleet.launch("--burst", way="rqworker").wait(60) == 0
 
     assert all(fresh(job).state == "succeeded" and "line 2" in log_of(job) for job in jobs)
 

@@ -1,8 +1,9 @@
 """What the executors that run many attempts at once have in common."""
 
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
-from time import monotonic
+from time import monotonic, sleep
 
 from jobs.core.work import Outcome, Work
 from jobs.worker.messages import Ended, Retiring, Run, Started, TooLate
@@ -12,6 +13,7 @@ from jobs.worker.running.executor import Executor, flush_output
 from jobs.worker.running.leaks import allow_many_files
 
 SPARE_THREADS = 1_000
+SLICE_SECONDS = 0.25
 # Work that was on its way when the process asked to be replaced goes back, and so to its successor.
 REFUSE_SECONDS = 0.25
 
@@ -24,6 +26,7 @@ class Shared(Executor):
     def serve(self) -> None:
         self._idle_threads: list[ThreadPoolExecutor] = []
         allow_many_files()
+        time.sleep = _sleep_in_slices  # type: ignore[assignment]
         signal.signal(signal.SIGALRM, lambda *_: None)  # One handler's alarm must not kill the rest.
         super().serve()
 
@@ -84,3 +87,12 @@ class Shared(Executor):
             self._retired_at = monotonic()
             self.journal.write(Retiring(reason))
             self.journal.ring()
+
+
+def _sleep_in_slices(seconds: float, /) -> None:
+    """`Stopped` reaches a thread only between calls, and a long sleep would get its whole process killed."""
+    until = monotonic() + seconds
+    while seconds > SLICE_SECONDS:
+        sleep(SLICE_SECONDS)
+        seconds = max(0, until - monotonic())
+    sleep(seconds)
