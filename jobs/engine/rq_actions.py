@@ -12,7 +12,7 @@ from rq.command import PUBSUB_CHANNEL_TEMPLATE
 
 from jobs.core.states import CANCELLED, DISCARDED, ENDED, FAILED, READY, RUNNING
 from jobs.db import sql
-from jobs.engine import rq_records, rq_states
+from jobs.engine import rq_rows, rq_states
 from jobs.engine.actions import ACTIONS, Action
 from jobs.engine.items import FAILED_BY_HAND
 from jobs.engine.rq_commands import Command, Commands, enqueued_now
@@ -54,7 +54,7 @@ class Target(NamedTuple):
 def refusals(action: Action, jobs: Sequence[Identified], states: Mapping[UUID, str]) -> dict[UUID, str]:
     """Why the action cannot be done, for those of these locked jobs whose state allows it."""
     reasons: dict[UUID, str] = {}
-    for name, server, records in _by_server(rq_records.lock([job.id for job in jobs]).values()):
+    for name, server, records in _by_server(rq_rows.lock([job.id for job in jobs]).values()):
         if server is None:
             # Nothing is left of an imported job but its record, which may end or go.
             if name and action.name != "delete":
@@ -107,8 +107,8 @@ def _refusal(action: Action, target: Target, is_id_claimed: bool) -> str | None:
 
 
 def perform(action: Action, jobs: Sequence[Identified], now: datetime) -> None:
-    records = rq_records.lock([job.id for job in jobs])
-    before = rq_records.remember(records.values())
+    records = rq_rows.lock([job.id for job in jobs])
+    before = rq_rows.remember(records.values())
     for _, server, alike in _by_server(records.values()):
         try:
             if server:
@@ -128,7 +128,7 @@ def perform(action: Action, jobs: Sequence[Identified], now: datetime) -> None:
     if action.name == "delete":
         RQJob.objects.filter(id__in=sql.among(records)).delete()
     else:
-        rq_records.write(records.values(), before, now)
+        rq_rows.write(records.values(), before, now)
 
 
 def remove(jobs: Sequence[Identified], now: datetime) -> None:

@@ -8,7 +8,7 @@ from redis import WatchError
 
 from jobs.core.states import CANCELLED, DISCARDED, FAILED, NOT_READY, SCHEDULED, SUCCEEDED, WAITING
 from jobs.db import sql
-from jobs.engine import rq_records, rq_states
+from jobs.engine import rq_rows, rq_states
 from jobs.engine.rq_commands import Command, Commands, dependencies
 from jobs.engine.rq_redis import Server
 from jobs.engine.rq_states import Record
@@ -19,8 +19,8 @@ from jobs.models.rq_job import RQJob
 def restore(server: Server, ids: Collection[UUID]) -> int:
     """Returns how many went back. Their rows stay locked until they have, so that none can start twice."""
     with sql.atomic() as now:
-        records = rq_records.lock(ids)
-        before = rq_records.remember(records.values())
+        records = rq_rows.lock(ids)
+        before = rq_rows.remember(records.values())
         with server.redis.pipeline() as pipeline:
             server.ask_for_mark(pipeline)
             mark, clock = server.read_mark(pipeline.execute())
@@ -38,8 +38,8 @@ def restore(server: Server, ids: Collection[UUID]) -> int:
                 (deferred if record.state == NOT_READY else plain).append(record)
         restored = _put_back(server, plain)
         restored += [record for record in deferred if _put_back_deferred(server, record)]
-        rq_records.write(records.values(), before, now)
-        note = {"action": "restore", "note": "Redis had lost it", "at": now} | rq_records.RQ_ITSELF
+        rq_rows.write(records.values(), before, now)
+        note = {"action": "restore", "note": "Redis had lost it", "at": now} | rq_rows.RQ_ITSELF
         sql.insert(sql.Rows(History, [{"job_id": record.id} for record in restored], note))
     return len(restored)
 
@@ -101,7 +101,7 @@ def _put_back_deferred(server: Server, record: Record) -> bool:
             elif job_id and state in (FAILED, CANCELLED, DISCARDED):
                 unmet.append(rq_id)
                 if state == FAILED:  # It goes back as well, so that retrying it releases this job.
-                    failed = rq_records.lock([job_id])[job_id]
+                    failed = rq_rows.lock([job_id])[job_id]
                     commands.add(failed, None, commands.keep_as_ended(failed, "failed"))
             else:
                 return False

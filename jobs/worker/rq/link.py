@@ -30,7 +30,7 @@ class Link:
         self.paused: set[str] = set()
         # RQ's scheduler, and processes that a job forks, have the line too. Only this one may use it.
         self.pid = os.getpid()
-        self._name = f"{worker.name}:{secrets.token_hex(4)}"
+        self._worker_name = worker.name
         self._queues = worker.queue_names()
         self._opener = Opener(self.server, worker.serializer, self._queues)
 
@@ -42,7 +42,9 @@ class Link:
         # With WORKER_CLASS alone, nothing would tell of changes to a waiting job, so it is not recorded.
         records_all = issubclass(get_job_class(), Job) or issubclass(get_queue_class(), Queue)
         take_in = [*self._queues, *others] if records_all else []
-        self._process = fork(Recorder(self._line, self._name, self._queues, self._opener, take_in).run)
+        # A successor has a name of its own, so that what the last one left unreported is seen to.
+        name = f"{self._worker_name}:{secrets.token_hex(4)}"
+        self._process = fork(Recorder(self._line, name, self._queues, self._opener, take_in).run)
         self._line.inlet.close()
         delivery.forward = self._forward
         return self

@@ -121,6 +121,8 @@ class Recorder:
     def _start(self, start: Start, asked: float | None) -> bool:
         ref, run = start.ref, start.run
         assert ref.id and run.id
+        if self._current:  # Its end was not delivered.
+            self._end(End(self._current.id))
         run.runner, is_noted, may_run = self._name, False, True
         if self._reports.may_query:
             with self._reports.tolerated():
