@@ -29,8 +29,10 @@ test-django6: system-packages $(VENV)/.test
 		--editable ".[test]" "django>=6"
 	@.environments/django6/bin/python -m tests --skip-static $(ARGS)
 
+# With no ARGS, both soaks run.
 chaos: system-packages $(VENV)/.test
 	@$(VENV)/bin/python -m chaos $(ARGS)
+	@$(if $(ARGS),,$(VENV)/bin/python -m chaos.rq_soak)
 
 chaos-rq: system-packages $(VENV)/.test
 	@$(VENV)/bin/python -m chaos.rq_soak $(ARGS)
