@@ -47,6 +47,8 @@ def secrets_of(call: Call) -> set[str]:
     secrets: set[str] = set()
 
     def add_whole(value: Any) -> None:
+        if isinstance(value, dict):  # As in `tokens={token: user}`. Keys without a digit are fields' names.
+            secrets.update(key for key in value if len(key) >= 8 and re.search(r"\d", key))
         secrets.update(form for leaf in _leaves(value) for form in spelling.stored_as(str(leaf)))
 
     def add_parts(value: str) -> None:

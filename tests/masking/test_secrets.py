@@ -85,6 +85,7 @@ def test_no_spelling_of_a_secret_argument_is_left(spelling):
         (["postgres://ann:Zq7-hunter2-Xk@db/shop"], None, []),
         ([["mysql", "--password", "Zq7-hunter2-Xk", "ann"]], None, []),
         ([[{"name": "DB_PASSWORD", "value": "Zq7-hunter2-Xk"}]], None, []),
+        ([], {"device_tokens": {"Zq7-hunter2-Xk": "ios"}}, []),
         (['{"token": "Zq7-hunter2-Xk"}'], None, []),
         ([7, "Zq7-hunter2-Xk"], None, None),
         (["ann", "Zq7-hunter2-Xk"], None, [~1]),
