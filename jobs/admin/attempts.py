@@ -9,6 +9,7 @@ from jobs.admin.excerpts import Excerpt
 from jobs.admin.paging import Links, Pager
 from jobs.admin.visibility import Visibility
 from jobs.models import Attempt, Step, WorkItem
+from jobs.records import step_names
 from jobs.stats.attempts import attempts_of
 
 PER_PAGE = 10
@@ -38,6 +39,7 @@ class Attempts(NamedTuple):
 
 class StepRow(NamedTuple):
     step: Step
+    name: str
     duration: str
     result: Excerpt | None
 
@@ -92,14 +94,18 @@ def steps(
     found, pages = Pager.of(parameters, "steps").cut(
         stored if visibility.payloads else stored.defer("result")
     )
+    names = [step.name for step in found]
+    if not visibility.secrets:
+        names = step_names.masked(visibility.job.id, [(step.work_item_id, step.name) for step in found])
     rows = [
         StepRow(
             step,
+            name,
             wording.duration(step.started, step.finished),
             excerpts.of_document(visibility.document(step.result), limit=600)
             if visibility.payloads
             else None,
         )
-        for step in found
+        for step, name in zip(found, names, strict=True)
     ]
     return rows, pages

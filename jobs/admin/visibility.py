@@ -38,7 +38,7 @@ class Visibility:
 
     def text(self, text: str, item: WorkItem | None = None) -> str:
         """A log or a traceback, which may quote the arguments of the job or of its work item."""
-        calls = [(row.args, row.kwargs, self._secret_args) for row in (self.job, item) if row]
+        calls = [(row.args, row.kwargs, self._secret_args, self.job.query) for row in (self.job, item) if row]
         return text if self.secrets else masking.hide_secrets(text, calls)
 
     @cached_property

@@ -15,13 +15,12 @@ from jobs.db import sql
 from jobs.db.errors import is_contention, is_sqlite_busy
 from jobs.engine import holding, keys, leases
 from jobs.engine.claiming.limits import LOST_RACE_SECONDS, Limiter
-from jobs.engine.claiming.one_job import claim_job
 from jobs.engine.claiming.ordering import Order, Picker
 from jobs.engine.claiming.survey import Ration, Survey
 from jobs.stats import pending
 from jobs.stats.lanes import Lane
 
-__all__ = ["MAX_BATCH", "Claimer", "Order", "claim_job"]
+__all__ = ["MAX_BATCH", "Claimer", "Order"]
 
 MAX_BATCH = 1_000
 # A drain of large batches looks for new lanes this often; after a small batch it always looks.

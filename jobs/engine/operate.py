@@ -190,4 +190,4 @@ def perform(
 
 def rq_actions() -> ModuleType:
     """Imported when first needed, because it loads RQ and Redis."""
-    return import_module("jobs.engine.rq_actions")
+    return import_module("jobs.engine.rq.actions")

@@ -1,7 +1,7 @@
 """`Job.objects`."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 from django.db.models import Q
@@ -14,7 +14,7 @@ from jobs.errors import InvalidInput
 from jobs.models.live import live_fields, reported_progress, state_q
 
 if TYPE_CHECKING:
-    from jobs.models.job import Job  # noqa: F401
+    from jobs.models.job import Job
 
 LIVE = ("state", "started", "attempts")
 
@@ -49,13 +49,27 @@ class JobQuerySet(PrimaryQuerySet["Job"]):
 
         return self.filter(parse_jobs(lucene).q)
 
-    def filter(self, *args: Any, **kwargs: Any) -> Self:
+    def _filter(self, *args: Any, **kwargs: Any) -> Self:
         test = _with_states(Q(*args, **kwargs))
         return super(JobQuerySet, self._knowing(*_names(test))).filter(*test.children and [test])
 
-    def exclude(self, *args: Any, **kwargs: Any) -> Self:
+    def _exclude(self, *args: Any, **kwargs: Any) -> Self:
         test = _with_states(Q(*args, **kwargs))
         return super(JobQuerySet, self._knowing(*_names(test))).exclude(*test.children and [test])
+
+    if TYPE_CHECKING:
+        # django-stubs checks the lookups in **kwargs against the model's columns, and `state` is not one.
+        def filter(
+            self, *args: Any, state: str = ..., state__in: Iterable[str] = ..., **kwargs: Any
+        ) -> Self: ...
+        def exclude(
+            self, *args: Any, state: str = ..., state__in: Iterable[str] = ..., **kwargs: Any
+        ) -> Self: ...
+        def get(
+            self, *args: Any, state: str = ..., state__in: Iterable[str] = ..., **kwargs: Any
+        ) -> "Job": ...
+    else:
+        filter, exclude = _filter, _exclude
 
     def order_by(self, *names: Any) -> Self:
         return super(JobQuerySet, self._knowing(*names)).order_by(*names)

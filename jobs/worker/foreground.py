@@ -12,7 +12,7 @@ from jobs.core.conf import setting
 from jobs.core.work import Batch, Outcome, Report
 from jobs.declaring.registry import registry
 from jobs.engine import leases
-from jobs.engine.claim import claim_job
+from jobs.engine.claiming.one_job import claim_job
 from jobs.engine.operate import Actor
 from jobs.engine.settle import settle
 from jobs.errors import NotFound, Stopped

@@ -91,6 +91,26 @@ def test_steps_show_their_times_and_masked_results_to_those_who_may_see_payloads
     assert viewer_too.get(f"/jobs/{job.id}/step?step={step.id}").status_code == 403
 
 
+def test_a_secret_in_a_steps_name_or_from_the_query_in_a_log_is_hidden(operator, viewer_too):
+    [job] = shop.completed()
+    Job.objects.update(kwargs={"token": "swordfish"}, query={"api_key": "opensesame"})
+    times = {"started": job.created, "finished": timezone.now()}
+    Step.objects.create(job=job, work_item_id=job.id, name="push swordfish", **times)
+    Attempt.objects.create(
+        id=job.id,
+        job=job,
+        work_item_id=job.id,
+        number=1,
+        outcome="succeeded",
+        logs="sent opensesame",
+        **times,
+    )
+    shown = section(viewer_too, f"/jobs/{job.id}", "steps")
+    assert "push" in shown and "swordfish" not in shown
+    page = operator.get(f"/jobs/{job.id}").text
+    assert "sent " in page and "opensesame" not in page
+
+
 def test_metadata_is_payload(operator, viewer_too):
     [job] = shop.completed()
     Job.objects.update(metadata={"tenant": "acme"})

@@ -19,8 +19,8 @@ import jobs.worker.rq
 from jobs import masking
 from jobs.db import sql
 from jobs.declaring.registry import registry
-from jobs.engine.rq_redis import Server
-from jobs.engine.rq_snapshots import Ref
+from jobs.engine.rq.redis import Server
+from jobs.engine.rq.snapshots import Ref
 from jobs.models import Attempt, Job
 from jobs.models.rq_job import RQJob
 from jobs.signals import job_failed

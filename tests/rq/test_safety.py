@@ -13,7 +13,7 @@ from rq.group import Group
 from rq.job import Dependency
 
 from jobs.engine.operate import act
-from jobs.engine.rq_redis import PREFIX
+from jobs.engine.rq.redis import PREFIX
 from jobs.models import History, Job
 from jobs.stats.attempts import attempts_of
 from jobs.worker.rq import maintenance, messages

@@ -6,8 +6,8 @@ from uuid import uuid4
 
 import pytest
 
-from jobs.engine import rq_records
-from jobs.engine.rq_snapshots import Call, Run, Snapshot, record_id
+from jobs.engine.rq import records as rq_records
+from jobs.engine.rq.snapshots import Call, Run, Snapshot, record_id
 from jobs.models import Attempt, Job
 from jobs.models.rq_job import RQJob
 

@@ -11,8 +11,8 @@ from time import monotonic
 from django.db import DEFAULT_DB_ALIAS, Error, connections, transaction
 from redis import RedisError
 
-from jobs.engine.rq_redis import Server
-from jobs.engine.rq_snapshots import Snapshot
+from jobs.engine.rq.redis import Server
+from jobs.engine.rq.snapshots import Snapshot
 
 logger = logging.getLogger("jobs")
 # A database that takes long to fail is left alone for this many times as long, so that it slows few enqueues.

@@ -15,7 +15,7 @@ from rq.job import Job
 from rq.worker import WorkerStatus
 from uuid_utils.compat import uuid7
 
-from jobs.engine.rq_snapshots import Run
+from jobs.engine.rq.snapshots import Run
 from jobs.worker.rq.job import ref_of
 from jobs.worker.rq.link import Link
 from jobs.worker.rq.messages import Poll, Start

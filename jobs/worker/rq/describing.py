@@ -13,7 +13,7 @@ from rq.job import UNEVALUATED, Job, Retry
 from jobs import masking
 from jobs.core import values
 from jobs.core.work import MAX_ERROR, MAX_TRACEBACK
-from jobs.engine.rq_snapshots import Call, Run
+from jobs.engine.rq.snapshots import Call, Run
 from jobs.worker.rq.readable import path_of, readable, readable_call
 
 # The exception is named after a traceback's last frame. An exception group's has a margin.

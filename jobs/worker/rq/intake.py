@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from rq.registry import BaseRegistry
 
-from jobs.engine import rq_checks
-from jobs.engine.rq_records import BATCH
-from jobs.engine.rq_redis import PREFIX
-from jobs.engine.rq_snapshots import Ref, stored_id
+from jobs.engine.rq import checks as rq_checks
+from jobs.engine.rq.records import BATCH
+from jobs.engine.rq.redis import PREFIX
+from jobs.engine.rq.snapshots import Ref, stored_id
 from jobs.worker.rq.opening import ENDED_IN_RQ, Opener
 
 # The queues whose ended jobs have been taken in. That is done once, or pruned jobs would come back.

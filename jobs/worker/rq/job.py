@@ -6,8 +6,8 @@ from typing import Any
 import rq.job
 from redis.client import Pipeline
 
-from jobs.engine.rq_redis import Server
-from jobs.engine.rq_snapshots import Ref, Run, Snapshot, record_id
+from jobs.engine.rq.redis import Server
+from jobs.engine.rq.snapshots import Ref, Run, Snapshot, record_id
 from jobs.worker.rq import describing, pipelines
 from jobs.worker.rq.delivery import deliver, harmless
 

@@ -9,8 +9,8 @@ import rq
 from django_rq.jobs import get_job_class
 from django_rq.queues import get_queue_class
 
-from jobs.engine.rq_redis import Server, configured_queues
-from jobs.engine.rq_snapshots import Snapshot
+from jobs.engine.rq.redis import Server, configured_queues
+from jobs.engine.rq.snapshots import Snapshot
 from jobs.worker.processes import fork
 from jobs.worker.rq import delivery
 from jobs.worker.rq.job import Job

@@ -14,12 +14,13 @@ from redis import ResponseError
 from rq.registry import BaseRegistry, ScheduledJobRegistry
 
 from jobs.core.states import RUNNING
-from jobs.engine import rq_checks, rq_restore
-from jobs.engine.rq_checks import Unfinished
-from jobs.engine.rq_records import BATCH
-from jobs.engine.rq_redis import PREFIX
-from jobs.engine.rq_snapshots import Ref, Run, stored_id, time_in
-from jobs.engine.rq_states import LOST
+from jobs.engine.rq import checks as rq_checks
+from jobs.engine.rq import restore as rq_restore
+from jobs.engine.rq.checks import Unfinished
+from jobs.engine.rq.records import BATCH
+from jobs.engine.rq.redis import PREFIX
+from jobs.engine.rq.snapshots import Ref, Run, stored_id, time_in
+from jobs.engine.rq.states import LOST
 from jobs.models import Attempt
 from jobs.worker.rq.intake import Intake
 from jobs.worker.rq.opening import Opener

@@ -12,7 +12,7 @@ from uuid import UUID
 import msgspec
 from msgspec import Struct
 
-from jobs.engine.rq_snapshots import Ref, Run, Snapshot
+from jobs.engine.rq.snapshots import Ref, Run, Snapshot
 
 # How long a job waits for the database to note its start, before it runs regardless.
 PATIENCE_SECONDS = 5.0

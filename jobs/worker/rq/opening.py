@@ -9,9 +9,10 @@ from rq.job import Job
 from rq.results import Result
 from rq.serializers import DefaultSerializer, resolve_serializer
 
-from jobs.engine import rq_checks, rq_records
-from jobs.engine.rq_redis import Server, configured_queues
-from jobs.engine.rq_snapshots import Call, Fields, Run, Snapshot, text_in
+from jobs.engine.rq import checks as rq_checks
+from jobs.engine.rq import records as rq_records
+from jobs.engine.rq.redis import Server, configured_queues
+from jobs.engine.rq.snapshots import Call, Fields, Run, Snapshot, text_in
 from jobs.worker.announce import announce
 from jobs.worker.rq import describing
 

@@ -10,8 +10,8 @@ from redis import ResponseError
 from redis.client import Pipeline
 from redis.exceptions import NoScriptError
 
-from jobs.engine.rq_redis import MARK, Server
-from jobs.engine.rq_snapshots import Fields
+from jobs.engine.rq.redis import MARK, Server
+from jobs.engine.rq.snapshots import Fields
 
 # Each command is its words, each as "length:word", and then a ";". The reply is that of `ask_for_mark`.
 _SCRIPT = """

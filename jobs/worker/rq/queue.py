@@ -7,8 +7,8 @@ import rq.job
 from django_rq.queues import DjangoRQ
 from redis.client import Pipeline
 
-from jobs.engine.rq_redis import Server
-from jobs.engine.rq_snapshots import Ref
+from jobs.engine.rq.redis import Server
+from jobs.engine.rq.snapshots import Ref
 from jobs.worker.rq import describing
 from jobs.worker.rq.delivery import deliver, harmless, when_possible
 from jobs.worker.rq.job import Job, execute_unread, record

@@ -18,9 +18,9 @@ from redis import RedisError
 
 from jobs.core.conf import setting
 from jobs.core.states import CANCELLED, DELETED, DISCARDED
-from jobs.engine import rq_records
-from jobs.engine.rq_snapshots import Ref, Run, Snapshot
-from jobs.engine.rq_states import LOST
+from jobs.engine.rq import records as rq_records
+from jobs.engine.rq.snapshots import Ref, Run, Snapshot
+from jobs.engine.rq.states import LOST
 from jobs.models import Attempt, Job, PausedQueue
 from jobs.worker.processes import ignore_stop_signals
 from jobs.worker.rq import delivery

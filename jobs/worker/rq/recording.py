@@ -10,7 +10,7 @@ from django.db import connection
 from redis import RedisError
 from rq.job import Job
 
-from jobs.engine.rq_snapshots import Run
+from jobs.engine.rq.snapshots import Run
 from jobs.worker.rq import delivery, describing
 from jobs.worker.rq.dequeueing import DequeueingWorker
 from jobs.worker.rq.job import ref_of

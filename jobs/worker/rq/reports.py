@@ -10,7 +10,7 @@ from django.db import Error, connection, reset_queries
 from msgspec.structs import replace
 from redis import RedisError
 
-from jobs.engine.rq_snapshots import Snapshot
+from jobs.engine.rq.snapshots import Snapshot
 from jobs.worker.rq.opening import Opener
 
 logger = logging.getLogger("jobs")

@@ -2,7 +2,7 @@
 
 from time import monotonic
 
-from jobs.engine.rq_redis import PREFIX, Server
+from jobs.engine.rq.redis import PREFIX, Server
 from jobs.worker.rq.maintenance import Maintenance, Steps
 
 # Names the recorder whose turn it is.

@@ -18,7 +18,7 @@ from redis import Redis, ResponseError
 from redis.client import Pipeline
 from rq.registry import ScheduledJobRegistry
 
-from jobs.engine.rq_snapshots import Fields, Ref, Snapshot, number_in, record_id, text_in, time_in
+from jobs.engine.rq.snapshots import Fields, Ref, Snapshot, number_in, record_id, text_in, time_in
 
 PREFIX = "rq:jobs-explorer:"
 # A random value that lasts as long as Redis keeps its data.

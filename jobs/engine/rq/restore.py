@@ -8,10 +8,11 @@ from redis import WatchError
 
 from jobs.core.states import CANCELLED, DISCARDED, FAILED, NOT_READY, SCHEDULED, SUCCEEDED, WAITING
 from jobs.db import sql
-from jobs.engine import rq_rows, rq_states
-from jobs.engine.rq_commands import Command, Commands, dependencies
-from jobs.engine.rq_redis import Server
-from jobs.engine.rq_states import Record
+from jobs.engine.rq import rows as rq_rows
+from jobs.engine.rq import states as rq_states
+from jobs.engine.rq.commands import Command, Commands, dependencies
+from jobs.engine.rq.redis import Server
+from jobs.engine.rq.states import Record
 from jobs.models import History, Job
 from jobs.models.rq_job import RQJob
 

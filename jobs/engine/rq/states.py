@@ -22,7 +22,7 @@ from jobs.core.states import (
     SUCCEEDED,
     WAITING,
 )
-from jobs.engine.rq_snapshots import Call, Fields, Ref, Run, Snapshot, number_in, time_in
+from jobs.engine.rq.snapshots import Call, Fields, Ref, Run, Snapshot, number_in, time_in
 from jobs.models import Attempt
 
 STATES = {

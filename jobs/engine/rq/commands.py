@@ -13,9 +13,9 @@ from rq.group import Group
 from rq.results import Result
 from rq.utils import utcformat
 
-from jobs.engine.rq_redis import Server
-from jobs.engine.rq_snapshots import Fields, text_in
-from jobs.engine.rq_states import Record
+from jobs.engine.rq.redis import Server
+from jobs.engine.rq.snapshots import Fields, text_in
+from jobs.engine.rq.states import Record
 
 Command = tuple[str | bytes | float, ...]
 REGISTRIES: dict[str, type[registry.BaseRegistry]] = {

@@ -13,10 +13,11 @@ from jobs.core.states import ENDED, FAILED, RUNNING, SUCCEEDED
 from jobs.core.work import MAX_ERROR, MAX_LOGS, MAX_TRACEBACK, Ending
 from jobs.db import sql
 from jobs.db.sql import Row, Rows
-from jobs.engine import endings, rq_states
+from jobs.engine import endings
 from jobs.engine.job_errors import NO_ERROR, arguments_of, error_columns, masked
-from jobs.engine.rq_snapshots import Call, Fields, Run, Snapshot, time_in
-from jobs.engine.rq_states import Copy, Record
+from jobs.engine.rq import states as rq_states
+from jobs.engine.rq.snapshots import Call, Fields, Run, Snapshot, time_in
+from jobs.engine.rq.states import Copy, Record
 from jobs.models import Attempt, History, Job, JobText
 from jobs.models.rq_job import RQJob
 from jobs.models.text import search_text

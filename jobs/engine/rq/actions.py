@@ -12,13 +12,14 @@ from rq.command import PUBSUB_CHANNEL_TEMPLATE
 
 from jobs.core.states import CANCELLED, DISCARDED, ENDED, FAILED, READY, RUNNING
 from jobs.db import sql
-from jobs.engine import rq_rows, rq_states
 from jobs.engine.actions import ACTIONS, Action
 from jobs.engine.items import FAILED_BY_HAND
-from jobs.engine.rq_commands import Command, Commands, enqueued_now
-from jobs.engine.rq_redis import Server
-from jobs.engine.rq_snapshots import Fields, Ref, Run, Snapshot, number_in, text_in
-from jobs.engine.rq_states import STATES, Record
+from jobs.engine.rq import rows as rq_rows
+from jobs.engine.rq import states as rq_states
+from jobs.engine.rq.commands import Command, Commands, enqueued_now
+from jobs.engine.rq.redis import Server
+from jobs.engine.rq.snapshots import Fields, Ref, Run, Snapshot, number_in, text_in
+from jobs.engine.rq.states import STATES, Record
 from jobs.errors import Refused
 from jobs.models import Attempt
 from jobs.models.rq_job import RQJob

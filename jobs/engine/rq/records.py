@@ -12,10 +12,10 @@ from jobs.core import values
 from jobs.core.states import ENDED, RUNNING
 from jobs.db import sql
 from jobs.db.errors import is_contention, is_outage
-from jobs.engine import rq_states
-from jobs.engine.rq_rows import Ended, insert, lock, remember, write
-from jobs.engine.rq_snapshots import Snapshot, number_in
-from jobs.engine.rq_states import Copy, Record
+from jobs.engine.rq import states as rq_states
+from jobs.engine.rq.rows import Ended, insert, lock, remember, write
+from jobs.engine.rq.snapshots import Snapshot, number_in
+from jobs.engine.rq.states import Copy, Record
 
 logger = logging.getLogger("jobs")
 BATCH = 500

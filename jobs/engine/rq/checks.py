@@ -8,10 +8,10 @@ from django.db.models import QuerySet
 
 from jobs.core.states import READY
 from jobs.db import sql
-from jobs.engine import rq_records
-from jobs.engine.rq_records import BATCH
-from jobs.engine.rq_redis import Server
-from jobs.engine.rq_snapshots import Ref
+from jobs.engine.rq import records as rq_records
+from jobs.engine.rq.records import BATCH
+from jobs.engine.rq.redis import Server
+from jobs.engine.rq.snapshots import Ref
 from jobs.models import Job
 from jobs.models.rq_job import RQJob
 
