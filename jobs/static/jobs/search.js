@@ -5,6 +5,7 @@ let choices = [];
 let highlighted = -1;
 let completionsAsked = 0;
 let isSuggesting = false;
+let isEdited = false;
 // The answer to the latest request for completions, and a completion that is waiting for it.
 let answered = Promise.resolve([]);
 let completing = Promise.resolve();
@@ -27,6 +28,7 @@ function showChoices(found, index = -1) {
 }
 
 function closeChoices() {
+  isEdited = false;
   completionsAsked++;
   isSuggesting = false;
   showChoices([]);
@@ -81,6 +83,7 @@ function applyFilters() {
 }
 
 on("input", "#q", () => {
+  isEdited = true;
   showChoices(choices);
   suggest();
 });
@@ -117,4 +120,11 @@ document.addEventListener("keydown", (event) => {
   $("#q").focus();
   suggest();
 });
-explorer.addEventListener("moved", () => $("#filters").reset());
+explorer.addEventListener("moved", () => {
+  // The next search may have been begun while this one's rows were on their way.
+  const { value, selectionStart, selectionEnd } = $("#q");
+  $("#filters").reset();
+  if (!isEdited) return;
+  $("#q").value = value;
+  $("#q").setSelectionRange(selectionStart, selectionEnd);
+});

@@ -42,9 +42,9 @@ def harmless() -> Iterator[None]:
 
 def deliver(server: Server, snapshots: Sequence[Snapshot], are_new: bool = False) -> None:
     def write() -> None:
-        from jobs.engine import rq_records  # This module may be imported before the models are.
+        from jobs.engine.rq import records  # This module may be imported before the models are.
 
-        (rq_records.add if are_new else rq_records.store)(snapshots)
+        (records.add if are_new else records.store)(snapshots)
 
     if snapshots and not (forward and forward(snapshots, are_new)) and not when_possible(write):
         server.postpone(snapshots)

@@ -99,9 +99,9 @@ class Queue(DjangoRQ):
         count = super().empty()
 
         def write() -> None:
-            from jobs.engine import rq_checks  # This module may be imported before the models are.
+            from jobs.engine.rq import checks  # This module may be imported before the models are.
 
-            rq_checks.note_emptied(Server(self.connection, self.job_class), self.name)
+            checks.note_emptied(Server(self.connection, self.job_class), self.name)
 
         with harmless():
             when_possible(write)
