@@ -1,7 +1,7 @@
 """`Job.objects`."""
 
 import copy
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 from django.db.models import Q
@@ -59,15 +59,9 @@ class JobQuerySet(PrimaryQuerySet["Job"]):
 
     if TYPE_CHECKING:
         # django-stubs checks the lookups in **kwargs against the model's columns, and `state` is not one.
-        def filter(
-            self, *args: Any, state: str = ..., state__in: Iterable[str] = ..., **kwargs: Any
-        ) -> Self: ...
-        def exclude(
-            self, *args: Any, state: str = ..., state__in: Iterable[str] = ..., **kwargs: Any
-        ) -> Self: ...
-        def get(
-            self, *args: Any, state: str = ..., state__in: Iterable[str] = ..., **kwargs: Any
-        ) -> "Job": ...
+        def filter(self, *args: Any, state: Any = ..., state__in: Any = ..., **kwargs: Any) -> Self: ...
+        def exclude(self, *args: Any, state: Any = ..., state__in: Any = ..., **kwargs: Any) -> Self: ...
+        def get(self, *args: Any, state: Any = ..., state__in: Any = ..., **kwargs: Any) -> "Job": ...
     else:
         filter, exclude = _filter, _exclude
 

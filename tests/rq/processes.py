@@ -12,7 +12,7 @@ class Project(Site):
         super().__init__(
             folder,
             DJANGO_SETTINGS_MODULE="tests.rq.project",
-            PYTHONPATH=f"{folder}:{ROOT}:{ROOT / 'search'}",
+            PYTHONPATH=f"{folder}:{ROOT}",
             DATABASE_URL=database_url,
             REDIS_URL=redis_url,
             RQ_LEDGER=f"{folder}/ledger",

@@ -1,7 +1,6 @@
 """Picks the items of one batch from the lanes: highest priority first, then whichever was due first."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
@@ -59,10 +58,11 @@ class Choice:
         """Add up to `most` items, in order across these lanes. Returns how many lanes gave any."""
         ordered = sorted(lanes, key=lambda lane: (self.place_of(lane.queue), lane.rank, lane.due, lane.id))
         searched = ordered[:most_lanes]
-        quotas = [self._quota(lane, place, most) for place, lane in enumerate(searched, 1)]
+        quotas = [self._quota(lane, place, len(searched), most) for place, lane in enumerate(searched, 1)]
         candidates = self._lock(searched, quotas)
-        found = Counter(item.lane for item in candidates)
-        heads = {item.lane: item for item in reversed(candidates)}
+        found: list[list[Candidate]] = [[] for _ in searched]
+        for item in candidates:
+            found[item.lane].append(item)
         prefixes = [(self.place_of(lane.queue), lane.rank) for lane in ordered[: most_lanes + 1]]
 
         def order(item: Candidate) -> Any:
@@ -73,21 +73,26 @@ class Choice:
         if unsearched := ordered[most_lanes:]:  # Nothing may pass the first item of those.
             bound = prefixes[most_lanes], unsearched[0].due, unsearched[0].id.int
             candidates = [item for item in candidates if order(item) <= bound]
-        taken, last = self._fill(searched, candidates[:most], quotas, prefixes)
+        taken = self._fill(searched, candidates[:most], quotas, prefixes)
         total = sum(taken)
-        for number, lane in enumerate(searched):
-            lane.has_work = taken[number] < found[number] or found[number] == quotas[number]
-            if place := last.get(number) or heads.get(number):
-                lane.due, lane.id = place.due, place.id
+        for lane, items, count, quota in zip(searched, found, taken, quotas, strict=True):
+            lane.has_work = count < len(items) or len(items) == quota
+            if items:  # The next search starts at the first that was not taken.
+                first = items[min(count, len(items) - 1)]
+                lane.due, lane.id = first.due, first.id
             # One that gave all that it was asked for may have had more.
-            lane.part = taken[number] / max(1, total) * (2 if taken[number] == quotas[number] else 1)
-        return len(last)
+            lane.part = count / max(1, total) * (2 if count == quota else 1)
+        return len(taken) - taken.count(0)
 
-    def _quota(self, lane: Cursor, place: int, most: int) -> int:
-        """Locking an item and not taking it is waste, so a lane is asked for about what it last gave."""
+    def _quota(self, lane: Cursor, place: int, lanes: int, most: int) -> int:
+        """Locking an item and not taking it is waste, so a lane is asked for about what it last gave.
+
+        But a lane that uses up its quota cuts the batch short, so each is asked for more than an equal part.
+        """
         room = self.rooms[lane.handler]
         fits = min(most, room.items, max(1, int(1 / room.share)) if room.share else most)
-        return min(fits, math.ceil(fits * (lane.part or 1 / place**2)) + 1)
+        part = max(lane.part or 1 / place**2, 1.5 / lanes)
+        return min(fits, math.ceil(fits * part) + 1)
 
     def _fill(
         self,
@@ -95,10 +100,10 @@ class Choice:
         candidates: Sequence[Candidate],
         quotas: Sequence[int],
         prefixes: Sequence[Prefix],
-    ) -> tuple[list[int], dict[int, Candidate]]:
-        """How many items each lane gave, and the last of them."""
+    ) -> list[int]:
+        """Returns how many items each lane gave."""
         taken = [0] * len(lanes)
-        last: dict[int, Candidate] = {}
+        before = len(self.chosen)
         left = {lane.handler: self.rooms[lane.handler].items for lane in lanes}
         filled = 0.0
         only: Prefix | None = None
@@ -110,19 +115,19 @@ class Choice:
                 continue
             filled += self.rooms[handler].share
             weight = self._weight + (MAX_WEIGHT if item.suspect else item.weight)
-            if self.chosen and (item.suspect or weight > MAX_WEIGHT or (last and filled > 1.0001)):
+            is_over = filled > 1.0001 and len(self.chosen) > before
+            if is_over or (self.chosen and (item.suspect or weight > MAX_WEIGHT)):
                 break
             self._weight = weight
             self.chosen.append((handler, item))
             left[handler] -= 1
             taken[item.lane] += 1
-            last[item.lane] = item
             # What follows in a lane past its quota is unknown, and might come before the next candidate.
             if taken[item.lane] == quotas[item.lane] and left[handler]:
                 if len(lanes) <= EXACT_LANES:
                     break
                 only = prefixes[item.lane]
-        return taken, last
+        return taken
 
     def _lock(self, lanes: Sequence[Cursor], quotas: Sequence[int]) -> list[Candidate]:
         statement = f"""

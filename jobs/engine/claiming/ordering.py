@@ -20,7 +20,7 @@ class Picker:
         self._places: dict[str, float] = (
             {} if order == "priority" else {name: n for n, name in enumerate(queues)}
         )
-        self._lanes_used = 1
+        self._lanes_needed = 3
         self._turns = 0
 
     def pick(
@@ -53,11 +53,13 @@ class Picker:
         return groups[first:] + groups[:first]
 
     def _take_some(self, choice: Choice, lanes: list[Cursor], most: int) -> None:
-        """Search about as many lanes as gave work last time, and more if those turn out to have none."""
-        before, most_lanes = len(choice.chosen), min(most, 2 * self._lanes_used + 1)
+        """Search about as many lanes as would have filled the last batch, and more if those have no work."""
+        before, most_lanes = len(choice.chosen), min(most, self._lanes_needed)
         while lanes and not choice.is_closed and len(choice.chosen) == before:
             starts = [(lane.due, lane.id) for lane in lanes]
-            self._lanes_used = max(choice.take_from(lanes, most, most_lanes), self._lanes_used // 2)
+            used = choice.take_from(lanes, most, most_lanes)
+            growth = min(2, 1.2 * most / max(1, len(choice.chosen) - before))
+            self._lanes_needed = max(math.ceil(used * growth) + 1, self._lanes_needed // 2)
             lanes, most_lanes = [lane for lane in lanes if lane.has_work], 2 * most_lanes
             if starts == [(lane.due, lane.id) for lane in lanes]:
                 return
