@@ -138,6 +138,7 @@ class Handler(FunctionLike, Generic[P, R]):
         return self._spec([call], typed)
 
     def _spec(self, calls: list[Call], typed: Sequence[Place]) -> JobSpec:
+        storing.require_setup()
         if self.name in registry.replaced:
             registry.require_current(self)
         fields = {**self.fields, "secret_args": self.secret_args}

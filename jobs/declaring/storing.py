@@ -28,11 +28,15 @@ def dependencies_of(job_id: UUID) -> "list[Job]":
     return _engine("dependencies").of(job_id)
 
 
-@cache
-def _engine(module: str) -> ModuleType:
+def require_setup() -> None:
     if not apps.apps_ready:
         raise JobsError(
             "Django is not set up, so there is no database to enqueue in. Use `jobs-explorer shell` or "
             "`manage.py shell`, or set DJANGO_SETTINGS_MODULE and call django.setup() first."
         )
+
+
+@cache
+def _engine(module: str) -> ModuleType:
+    require_setup()
     return import_module(f"jobs.engine.{module}")

@@ -9,10 +9,10 @@ import msgspec
 from jobs import masking
 from jobs.core import values
 from jobs.core.specs import Arguments
-from jobs.core.work import Report, Work
+from jobs.core.work import Outcome, Report, Work
 from jobs.db import sql
 from jobs.db.sql import Row, Rows
-from jobs.engine.job_errors import arguments_of, spawners_of
+from jobs.engine.job_errors import arguments_of, masked, spawners_of
 from jobs.models import Attempt
 from jobs_lucene.text import fold
 
@@ -78,7 +78,7 @@ class Secrets:
             each.work.job_id
             for each in reports
             if (outcome := each.outcome)
-            and (outcome.error or (outcome.progress and outcome.progress.message))
+            and (_has_own_error(outcome) or (outcome.progress and outcome.progress.message))
         }
         # A job may pass a secret on to one that it spawns, under a name that does not say so.
         self._spawners = spawners_of(ids)
@@ -92,6 +92,9 @@ class Secrets:
             args, kwargs = (msgspec.json.decode(text or "null") for text in (work.args, work.kwargs))
             calls.append(Arguments(args, kwargs, of_job.secret_args))
         return calls
+
+    def masked_error(self, work: Work, outcome: Outcome) -> str | None:
+        return masked(outcome.error, self.calls(work)) if _has_own_error(outcome) else None
 
     def reported_columns(self, report: Report) -> Row:
         """An item's columns for its attempt's progress and provider task id, if either is news."""
@@ -109,3 +112,8 @@ class Secrets:
             "provider_task_id": outcome.provider_task_id,
             "provider_text": outcome.provider_task_id and fold(outcome.provider_task_id),
         }
+
+
+def _has_own_error(outcome: Outcome) -> bool:
+    """The error of a lost attempt is a fixed sentence, which holds no secret."""
+    return bool(outcome.error) and outcome.kind != Attempt.LOST

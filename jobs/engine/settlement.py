@@ -14,7 +14,7 @@ from jobs.db.sql import Row, Rows
 from jobs.engine import endings, items, spawning, wakeups
 from jobs.engine.attempts import AttemptRows, Secrets, attempt_id, times_of
 from jobs.engine.executions import Standing, follow, has_succeeded, items_of, standing_of
-from jobs.engine.job_errors import error_columns, masked
+from jobs.engine.job_errors import error_columns
 from jobs.engine.keys import Key
 from jobs.engine.locks import LockedJob
 from jobs.models import Attempt, History, WorkItem
@@ -88,7 +88,7 @@ class Settlement:
         item: Row = {"id": work.id, "action_id": attempt_id(report), "actioned": started, "full_row": True}
         item |= {"suspect": outcome.suspect, "losses": min(work.losses + 1, 100) if is_lost else 0}
         item |= self.secrets.reported_columns(report)
-        hidden = outcome.error and masked(outcome.error, self.secrets.calls(work))
+        hidden = self.secrets.masked_error(work, outcome)
         if outcome.kind != Attempt.SUCCEEDED or outcome.logs:
             self.attempts.add(report, outcome.kind, started, change.finished, hidden)
         if job.single_item:

@@ -77,7 +77,6 @@ def test_the_jobs_that_ran_last_come_first_whenever_they_changed(sort, column):
         (parse_jobs, "error:time*out", "jobs_job_error_trigrams"),
         (parse_jobs, "document_count:[100 TO 1000]", "jobs_job_documents"),
         (parse_jobs, "priority:high", "jobs_job_priority"),
-        (parse_jobs, "attempts:>2", "jobs_job_retried"),
         (parse_jobs, "finished:yesterday", "jobs_job_run_times"),
         (parse_jobs, "duration:>1s", "jobs_job_slow"),
         (parse_jobs, "concurrency_key:7", "jobs_job_concurrency_key"),
@@ -97,3 +96,10 @@ def test_an_index_serves_the_query(parse, text, index):
         for other in ("jobs_item_by_updated", "jobs_item_of_job", "jobs_job_error"):
             cursor.execute(f"DROP INDEX {other}")
     assert index in parse(text).queryset().explain()
+
+
+@pytest.mark.postgres
+def test_an_index_finds_the_jobs_that_were_retried():
+    # This query has subqueries, whose plans the switches above would distort. So it gets a table with rows.
+    store(*({"id": UUID(int=number)} for number in range(1, 3_000)))
+    assert "jobs_job_retried" in parse_jobs("attempts:3").queryset().explain()
