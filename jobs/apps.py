@@ -24,4 +24,3 @@ class JobsConfig(AppConfig):
     def ready(self) -> None:
         import_module("jobs.checks")
         post_migrate.connect(import_module("jobs.permissions").create_groups, sender=self)
-        post_migrate.connect(import_module("jobs.stats.counts").clear_after_flush, sender=self)

@@ -39,6 +39,20 @@ def index(model: str, name: str, fields: str, condition: Q | None = None) -> mig
     return migrations.AddIndex(model, models.Index(fields=fields.split(), name=name, condition=condition))
 
 
+def let_sqlite_flush(apps: Any, editor: Any) -> None:
+    """`flush` deletes row by row, in any order of tables. Tallies that it has emptied must stay empty."""
+    if editor.connection.vendor == "sqlite":
+        editor.execute("DROP TRIGGER jobs_tally_delete")
+        editor.execute(
+            """CREATE TRIGGER jobs_tally_delete AFTER DELETE ON jobs_job
+            WHEN EXISTS (SELECT 1 FROM jobs_tally) BEGIN
+                INSERT INTO jobs_tally (queue, handler, state, error_kind, count)
+                VALUES (old.queue, old.handler, old.stored_state,
+                    coalesce(CASE WHEN old.stored_state = 'failed' THEN old.error_kind END, ''), -1);
+            END"""
+        )
+
+
 def tune_postgresql(apps: Any, editor: Any) -> None:
     if editor.connection.vendor != "postgresql":
         return
@@ -180,5 +194,6 @@ class Migration(migrations.Migration):
             started=models.DateTimeField(),
             finished=models.DateTimeField(),
         ),
+        migrations.RunPython(let_sqlite_flush),
         migrations.RunPython(tune_postgresql),
     ]

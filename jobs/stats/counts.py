@@ -7,14 +7,14 @@ from datetime import UTC, datetime
 from functools import cache
 from typing import NamedTuple
 
-from django.db import DEFAULT_DB_ALIAS, OperationalError, connection
-from django.db.models import Count, Exists, Q, Value
+from django.db import OperationalError, connection
+from django.db.models import Count, Q, Value
 
-from jobs.core.states import FAILED, JOB_STATES, READY, RUNNING, SCHEDULED
+from jobs.core.states import FAILED, READY, RUNNING, SCHEDULED
 from jobs.core.work import Ending
 from jobs.db import folding, sql
 from jobs.db.statements import compiled
-from jobs.models import Job, Tally
+from jobs.models import Job
 from jobs.models.counts import HandlerStats
 from jobs.models.job import COME_DUE, is_running
 from jobs.stats import executions
@@ -187,9 +187,3 @@ def recount() -> list[Correction]:
         )
         folding.add_up("jobs_tally", _TALLY_KEY, ("count",))
     return sorted(Correction(*row) for row in rows)
-
-
-def clear_after_flush(using: str, **_: object) -> None:
-    """On SQLite `flush` deletes row by row, so the triggers may write to tallies that it has emptied."""
-    if using == DEFAULT_DB_ALIAS and Tally._meta.db_table in connection.introspection.table_names():
-        Tally.objects.filter(~Exists(Job.objects.all()), state__in=JOB_STATES).delete()

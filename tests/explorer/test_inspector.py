@@ -96,15 +96,7 @@ def test_a_secret_in_a_steps_name_or_from_the_query_in_a_log_is_hidden(operator,
     Job.objects.update(kwargs={"token": "swordfish"}, query={"api_key": "opensesame"})
     times = {"started": job.created, "finished": timezone.now()}
     Step.objects.create(job=job, work_item_id=job.id, name="push swordfish", **times)
-    Attempt.objects.create(
-        id=job.id,
-        job=job,
-        work_item_id=job.id,
-        number=1,
-        outcome="succeeded",
-        logs="sent opensesame",
-        **times,
-    )
+    Attempt.objects.update(logs="sent opensesame")
     shown = section(viewer_too, f"/jobs/{job.id}", "steps")
     assert "push" in shown and "swordfish" not in shown
     page = operator.get(f"/jobs/{job.id}").text

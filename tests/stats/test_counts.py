@@ -111,10 +111,13 @@ def test_counts_survive_dumpdata_flush_and_loaddata(history, tmp_path, options):
         assert figures() == before
 
 
-def test_counts_survive_a_serialized_rollback(history):
+@pytest.mark.parametrize("backwards", [False, True])
+def test_counts_survive_a_serialized_rollback(history, monkeypatch, backwards):
+    tables = sorted(connection.introspection.django_table_names(only_existing=True), reverse=backwards)
+    monkeypatch.setattr(connection.introspection, "django_table_names", lambda **_: tables)
     before, contents = figures(), connection.creation.serialize_db_to_string()
     call_command("flush", interactive=False, inhibit_post_migrate=True)
-    counts.clear_after_flush("default")
+    assert not counts.stored()
     connection.creation.deserialize_db_from_string(contents)
     assert figures() == before
 
