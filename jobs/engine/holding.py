@@ -15,6 +15,7 @@ from jobs.core.work import Batch, Report, StepResult, Work
 from jobs.db import sql
 from jobs.engine import items
 from jobs.models import Lease, WorkItem
+from jobs.models.work_item import any_lease
 
 _ENDED_BY_HAND = frozenset((FAILED, DISCARDED, CANCELLED, DELETED))
 
@@ -51,7 +52,7 @@ def leased_work(token: UUID) -> list[Work]:
 
 def leased_count(handler: str) -> int:
     """Items of this handler that workers hold, counting those not yet stopped or taken back."""
-    live = sql.any_of("SELECT id FROM jobs_lease")
+    live = any_lease()
     statement = f"""
         SELECT count(*) FROM jobs_workitem WHERE lease IS NOT NULL AND lease {live} AND (handler = %s) IS TRUE
     """

@@ -29,6 +29,15 @@ IN_LINE = (
 )
 
 
+def any_lease(where: str = "true") -> str:
+    """SQL that follows a column, and tests it against the ids of these leases.
+
+    The order lets PostgreSQL use an index. The engine turns table scans off, which gives one that cannot be
+    avoided so high a cost that all plans for the rest of the query look alike, and a bad one may be chosen.
+    """
+    return sql.any_of(f"SELECT id FROM jobs_lease WHERE {where} ORDER BY id")
+
+
 def leased_ids(column: str, expired: bool = False) -> Func:
     """A subquery for a column of the running items."""
     return _Leased(f"held.{column}", expired=expired, output_field=models.UUIDField())
@@ -48,7 +57,7 @@ class _Leased(Func):
         self.selected, self.comparison = selected, "<=" if expired else ">"
 
     def as_sql(self, compiler: Any, connection: Any, *_: Any, **__: Any) -> Any:
-        leases = sql.any_of(f"SELECT id FROM jobs_lease WHERE expires {self.comparison} {sql.now()}")
+        leases = any_lease(f"expires {self.comparison} {sql.now()}")
         running = (
             f"held.lease IS NOT NULL AND held.lease {leases} AND (held.stored_state = 'running') IS TRUE"
         )

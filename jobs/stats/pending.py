@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from jobs.db import sql
+from jobs.models.work_item import any_lease
 
 
 class Due(NamedTuple):
@@ -31,7 +32,7 @@ def due(declared: Collection[str]) -> Due:
 
 def leased_lanes() -> set[tuple[str, str]]:
     """The queue and handler of all work that a worker holds."""
-    leases = sql.any_of("SELECT id FROM jobs_lease")
+    leases = any_lease()
     with sql.indexed_reads():
         return set(
             sql.run(f"SELECT queue, handler FROM jobs_workitem WHERE lease IS NOT NULL AND lease {leases}")
