@@ -9,7 +9,7 @@ from django.db import migrations, models
 from django.db.backends.base.schema import BaseDatabaseSchemaEditor
 from django.db.models import Q
 
-from jobs.models.fields import JSONTextField, belongs_to
+from jobs.models.fields import FlagField, JSONTextField, belongs_to
 
 UNFINISHED = ("notReady", "scheduled", "ready", "running", "disabled")
 
@@ -93,7 +93,7 @@ class Migration(migrations.Migration):
             *("concurrency_key", "progress_message", "masked_error"),
             turn=models.BigIntegerField(db_default=0),
             losses=models.SmallIntegerField(db_default=0),
-            full_row=models.BooleanField(db_default=True),
+            full_row=FlagField(db_default=True),
         ),
         *add("attempt", "masked_error"),
         *add("worker", limits=JSONTextField(null=True)),

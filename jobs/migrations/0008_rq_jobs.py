@@ -1,5 +1,7 @@
 from django.db import migrations, models
 
+from jobs.models.fields import FlagField
+
 
 class Migration(migrations.Migration):
     dependencies = [
@@ -18,7 +20,7 @@ class Migration(migrations.Migration):
                 ("seen", models.FloatField()),
                 ("run_at", models.FloatField(null=True)),
                 ("expires", models.FloatField(null=True)),
-                ("is_unfinished", models.BooleanField()),
+                ("is_unfinished", FlagField()),
                 ("is_described", models.BooleanField()),
                 ("attempt_id", models.UUIDField(null=True)),
                 ("runner", models.TextField(null=True)),

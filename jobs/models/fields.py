@@ -3,14 +3,16 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 from django.db import models
+from django.db.models.lookups import Exact
 
 from jobs.db.expressions import DatabaseNow
 
-__all__ = ["DatabaseNow", "JSONTextField", "MomentField", "belongs_to"]
+__all__ = ["DatabaseNow", "FlagField", "JSONTextField", "MomentField", "belongs_to"]
 
 if TYPE_CHECKING:
     _Text = models.TextField[Any, Any]
     MomentField = models.DateTimeField
+    FlagField = models.BooleanField
 else:
     _Text = models.TextField
 
@@ -27,6 +29,21 @@ else:
         def deconstruct(self) -> Any:
             name, _, args, kwargs = super().deconstruct()
             return name, "django.db.models.DateTimeField", args, kwargs
+
+    class FlagField(models.BooleanField):
+        """A boolean that is the condition of a partial index, and so is always tested as `WHERE flag`.
+
+        SQLite uses such an index only if the query spells the test as the index does, and some releases of
+        Django write `flag = 1`.
+        """
+
+    @FlagField.register_lookup
+    class _IsSet(Exact):
+        def as_sql(self, compiler: Any, connection: Any) -> Any:
+            if not isinstance(self.rhs, bool):
+                return super().as_sql(compiler, connection)
+            flag, params = self.process_lhs(compiler, connection)
+            return (flag if self.rhs else f"NOT {flag}"), params
 
 
 class JSONTextField(_Text):

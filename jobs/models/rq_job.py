@@ -1,6 +1,7 @@
 from django.db import models
 
 from jobs.models.base import PrimaryModel
+from jobs.models.fields import FlagField
 
 
 class RQJob(PrimaryModel):
@@ -24,7 +25,7 @@ class RQJob(PrimaryModel):
     run_at = models.FloatField(null=True)
     expires = models.FloatField(null=True)
 
-    is_unfinished = models.BooleanField()
+    is_unfinished = FlagField()
     # False until a worker has read the call, if the process that enqueued it could not.
     is_described = models.BooleanField()
     # The attempt that one of our workers is running, and the name under which it says that it is alive.

@@ -11,7 +11,7 @@ from jobs.db import sql
 from jobs.db.expressions import UnionAll
 from jobs.db.primary import PrimaryQuerySet
 from jobs.models.all_items import AllItemsQuery
-from jobs.models.fields import DatabaseNow, JSONTextField, MomentField, belongs_to
+from jobs.models.fields import DatabaseNow, FlagField, JSONTextField, MomentField, belongs_to
 
 if TYPE_CHECKING:
     from jobs.models.job import Job
@@ -123,7 +123,7 @@ class WorkItem(models.Model):
     # Its place in its key's line; 0 once it may run.
     turn = models.BigIntegerField(db_default=0)
     # False while the row only queues its job's single item, and is left out of the larger indexes.
-    full_row = models.BooleanField(db_default=True)
+    full_row = FlagField(db_default=True)
     # How many times in a row a worker has vanished while holding it.
     losses = models.SmallIntegerField(db_default=0)
     # It may have killed a worker or refused to stop, so it runs alone.

@@ -92,6 +92,7 @@ def test_the_pipeline_posts_once_though_its_mail_fails(pipeline, monkeypatch):
     assert Job.objects.search(f"workflow_id:{first.id}").count() == 6
 
 
+@pytest.mark.filterwarnings("ignore:.* will not have a default mailer")
 def test_the_pipeline_alerts_and_resumes_when_the_failed_page_is_retried(pipeline, caplog):
     pipeline.broken.add(1)
     pipeline.tasks.extract.enqueue()

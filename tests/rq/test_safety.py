@@ -246,7 +246,8 @@ def test_jobs_run_while_the_recorder_hangs_and_after_it_dies(queue, workers, mon
     assert [wait_for(job, "succeeded").attempts for job in delayed] == [1, 1]
 
     recorder.kill()
-    wait_until(lambda: recorder.status() == "zombie")
+    # It shows as a zombie before its other threads have ended, and until then its parent takes it for alive.
+    wait_until(lambda: recorder.status() == "zombie" and recorder.num_threads() == 1)
     assert wait_for(queue.enqueue(tasks.note, "c"), "succeeded").result == "c"
 
 
