@@ -56,7 +56,7 @@ class Notifications:
         """Through libpq itself, since psycopg's own calls take no timeout."""
         value = None
         try:
-            self._server.send_query_params(statement.encode(), parameters)
+            self._server.send_query_params(statement.encode(), list(parameters))
             self._server.flush()
             while True:
                 while self._server.is_busy():

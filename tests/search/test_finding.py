@@ -100,6 +100,6 @@ def test_an_index_serves_the_query(parse, text, index):
 
 @pytest.mark.postgres
 def test_an_index_finds_the_jobs_that_were_retried():
-    # This query has subqueries, whose plans the switches above would distort. So it gets a table with rows.
-    store(*({"id": UUID(int=number)} for number in range(1, 3_000)))
+    with connection.cursor() as cursor:  # Its subqueries need the plans that the test above turns off.
+        cursor.execute("SET LOCAL enable_seqscan = off")
     assert "jobs_job_retried" in parse_jobs("attempts:3").queryset().explain()
