@@ -59,9 +59,14 @@ def leased_count(handler: str) -> int:
     return int(sql.run(statement, [handler])[0][0])
 
 
+def batches_of(reports: Collection[Report | StepResult]) -> list[Batch]:
+    """Each once. They are told apart by identity, which is much quicker than hashing their leases."""
+    return list({id(each.batch): each.batch for each in reports}.values())
+
+
 def live_leases(reports: Collection[Report | StepResult], now: datetime) -> set[UUID]:
     """Those of the reports' leases that have not expired."""
-    listed, param = sql.id_list({id(each.batch): each.batch.lease for each in reports}.values())
+    listed, param = sql.id_list([batch.lease for batch in batches_of(reports)])
     statement = f"SELECT id FROM jobs_lease WHERE id {sql.any_of(listed)} AND expires > %s"
     return {token for (token,) in sql.select(tuple[UUID], statement, [param, now], prepare=True)}
 

@@ -36,8 +36,8 @@ def settle(reports: Sequence[Report], limits: HandlerLimits = NO_HANDLERS) -> Se
         try:
             with sql.atomic(lock_wait_ms=keys.LOCK_WAIT_MS) as now:
                 live = holding.live_leases(part, now)
-                tokens = {id(each.batch): each.batch.lease in live for each in _one_of_each_batch(part)}
-                covered = [each for each in part if tokens[id(each.batch)]]
+                is_live = {id(batch): batch.lease in live for batch in holding.batches_of(part)}
+                covered = [each for each in part if is_live[id(each.batch)]]
                 done = store(covered, now, limits, lock_first=careful)
         except InvalidInput as error:  # An attempt has spawned a job that cannot be stored.
             parts += _halves(part) if len(part) > 1 else [[_as_failure(part[0], error)]]
@@ -71,10 +71,6 @@ def _as_failure(report: Report, error: InvalidInput) -> Report:
     return replace(report, outcome=failed)
 
 
-def _one_of_each_batch(reports: Sequence[Report]) -> list[Report]:
-    return list({id(each.batch): each for each in reports}.values())
-
-
 def store(
     reports: Sequence[Report], now: datetime, limits: HandlerLimits, lock_first: bool = True
 ) -> Settled:
@@ -86,7 +82,7 @@ def store(
     settled = Settled({}, [])
     if not reports:
         return settled
-    tokens = [each.batch.lease for each in _one_of_each_batch(reports)]
+    tokens = [batch.lease for batch in holding.batches_of(reports)]
     quiet: list[Report] = []
     others: list[Report] = []
     for each in reports:
